@@ -1,0 +1,8 @@
+# Each NAME.c becomes examples/NAME in the build folder.
+
+file(GLOB example_sources CONFIGURE_DEPENDS *.c)
+foreach(source IN LISTS example_sources)
+  cmake_path(GET source STEM name)
+  anekit_add_program(anekit_example_${name} "${source}")
+  set_target_properties(anekit_example_${name} PROPERTIES OUTPUT_NAME ${name})
+endforeach()
