@@ -1,0 +1,12 @@
+/* All of anekit's public interface. */
+#ifndef ANEKIT_ANEKIT_H
+#define ANEKIT_ANEKIT_H
+
+#include <anekit/builder.h>
+#include <anekit/device.h>
+#include <anekit/module.h>
+#include <anekit/npy.h>
+#include <anekit/status.h>
+#include <anekit/types.h>
+
+#endif

@@ -1,0 +1,108 @@
+/* Devices, compiled programs, buffers and requests.
+ *
+ * Lifetime: each handle keeps alive what it needs, so handles may be destroyed in any order.
+ *
+ * Threads: a device or a program may be used by any number of threads at once. A request is for one
+ * thread at a time, so give each thread its own. Any number of runs may read a buffer at once;
+ * while a run or a copy writes it, nothing else may use it. */
+#ifndef ANEKIT_DEVICE_H
+#define ANEKIT_DEVICE_H
+
+#include <anekit/module.h>
+
+typedef struct anekit_device anekit_device;
+typedef struct anekit_program anekit_program;
+typedef struct anekit_buffer anekit_buffer;
+typedef struct anekit_request anekit_request;
+
+typedef struct anekit_device_options {
+    size_t size;
+    size_t threads; /* CPU threads to compute with; 0: one per core */
+} anekit_device_options;
+
+/* `name` is "auto" (or NULL), "cpu", "ref", "sim:CHIP" or "ane", in any letter case. */
+ANEKIT_API anekit_status anekit_device_open(const char *name, const anekit_device_options *options,
+                                            anekit_device **out, anekit_diags *diags);
+ANEKIT_API void anekit_device_destroy(anekit_device *device);
+
+/* The device that computes, so never "auto". */
+ANEKIT_API const char *anekit_device_name(const anekit_device *device);
+/* For people, such as "avx2, 8 threads". */
+ANEKIT_API const char *anekit_device_detail(const anekit_device *device);
+
+/* Fixes the dimensions of a flexible input. The dtype is ignored. */
+typedef struct anekit_shape {
+    const char *name;
+    anekit_type type;
+} anekit_shape;
+
+typedef struct anekit_compile_options {
+    size_t size;
+    const char *function;       /* NULL: the module's default */
+    const anekit_shape *shapes; /* a flexible input that is not here gets its default shape */
+    size_t shape_count;
+} anekit_compile_options;
+
+/* Compiles one function for one set of shapes. */
+ANEKIT_API anekit_status anekit_device_compile(anekit_device *device, const anekit_module *module,
+                                               const anekit_compile_options *options,
+                                               anekit_program **out, anekit_diags *diags);
+ANEKIT_API void anekit_program_destroy(anekit_program *program);
+
+/* Inputs and states in declared order, then outputs. Only an output whose size depends on the
+ * input's values has unknown dimensions; its buffer has the real ones after each run. */
+ANEKIT_API size_t anekit_program_port_count(const anekit_program *program);
+/* Both return NULL where there is no such port. Valid as long as the program. */
+ANEKIT_API const anekit_port *anekit_program_port(const anekit_program *program, size_t index);
+ANEKIT_API const anekit_port *anekit_program_find_port(const anekit_program *program,
+                                                       const char *name);
+
+/* How many times one run hands work to a device. */
+ANEKIT_API size_t anekit_program_dispatch_count(const anekit_program *program);
+
+/* A zeroed buffer in the layout that the device wants for this port. It may be bound to any port of
+ * the same type, in any program; that costs a copy per run only where the layouts differ. */
+ANEKIT_API anekit_status anekit_buffer_create(anekit_program *program, const char *port,
+                                              anekit_buffer **out, anekit_diags *diags);
+ANEKIT_API void anekit_buffer_destroy(anekit_buffer *buffer);
+ANEKIT_API const anekit_type *anekit_buffer_type(const anekit_buffer *buffer);
+
+/* Copies in or out, with the array's strides and anekit_array_copy's conversions. */
+ANEKIT_API anekit_status anekit_buffer_write(anekit_buffer *buffer, const anekit_array *from,
+                                             anekit_diags *diags);
+ANEKIT_API anekit_status anekit_buffer_read(anekit_buffer *buffer, const anekit_array *to,
+                                            anekit_diags *diags);
+
+/* The same for dense row-major floats. `count` must be the buffer's number of elements. */
+ANEKIT_API anekit_status anekit_buffer_write_floats(anekit_buffer *buffer, const float *from,
+                                                    size_t count, anekit_diags *diags);
+ANEKIT_API anekit_status anekit_buffer_read_floats(anekit_buffer *buffer, float *to, size_t count,
+                                                   anekit_diags *diags);
+
+/* Views the buffer's own memory, without a copy, until it is unmapped; unmap before a run uses it.
+ * The view shows how the device stores the elements: in the same order, but perhaps with another
+ * element type, another shape or padded rows. */
+ANEKIT_API anekit_status anekit_buffer_map(anekit_buffer *buffer, anekit_array *view,
+                                           anekit_diags *diags);
+ANEKIT_API void anekit_buffer_unmap(anekit_buffer *buffer);
+
+/* A request is a program with a buffer bound to each port. It can be run again and again. */
+ANEKIT_API anekit_status anekit_request_create(anekit_program *program, anekit_request **out,
+                                               anekit_diags *diags);
+ANEKIT_API void anekit_request_destroy(anekit_request *request);
+
+/* Binds a buffer of the port's type. One buffer may be bound to an input and to an output: the run
+ * reads the old values and leaves the new ones. */
+ANEKIT_API anekit_status anekit_request_bind(anekit_request *request, const char *port,
+                                             anekit_buffer *buffer, anekit_diags *diags);
+
+/* The buffer that is bound to a port; if there is none, a zeroed one is created and bound. It is
+ * borrowed: do not destroy it. NULL on failure, which the copies above accept and refuse. */
+ANEKIT_API anekit_buffer *anekit_request_buffer(anekit_request *request, const char *port,
+                                                anekit_diags *diags);
+
+/* Runs and waits. Every input must be bound; outputs and states get buffers if they have none.
+ * After a failure, outputs and states hold unspecified values. */
+ANEKIT_API anekit_status anekit_request_run(anekit_request *request, anekit_diags *diags);
+
+#endif
