@@ -1,13 +1,77 @@
-# The short commands. CMake does the building.
+# The short commands; `make help` lists them. CMake does the building.
 
-.PHONY: all test clean
+INSTALL := scripts/install-packages.sh
+BUILD := scripts/build.sh
+TEST := scripts/test.sh
 
-all:
-	@cmake -S . -B build -G Ninja -DANEKIT_BUILD_TESTS=ON --log-level=WARNING
-	@cmake --build build -j2
+# The builds that stand in for instruction sets which this CPU lacks.
+ifeq ($(shell uname -sm),Linux x86_64)
+EMULATORS := aarch64 $(if $(shell grep -m1 -ow avx512vl /proc/cpuinfo),,simde)
+endif
 
-test: all
-	@ctest --test-dir build --output-on-failure
+# Each step already uses every core, and package managers do not run side by side.
+.NOTPARALLEL:
+.PHONY: all setup demo test conformance test-asan test-tsan test-simde test-aarch64 simde \
+        aarch64 macos bench lint format clean help
 
-clean:
+all: ## build/anekit, the libraries and the examples
+	@$(BUILD) release anekit_products
+
+setup: ## install what the build needs
+	@$(INSTALL) build
+
+demo: setup all ## build, then run a small model
+	@scripts/demo.sh
+
+test: ## unit and command-line tests (ARGS go to pytest)
+	@$(INSTALL) build test python
+	@$(TEST) release $(ARGS)
+
+conformance: setup $(EMULATORS) ## compare with PyTorch, coremltools and ONNX Runtime (ARGS)
+	@$(TEST) conformance $(ARGS)
+
+test-asan: ## unit and command-line tests under ASan and UBSan (ARGS)
+	@$(INSTALL) build test python
+	@$(TEST) asan $(ARGS)
+
+test-tsan: ## threaded unit tests under TSan
+	@$(INSTALL) build test
+	@$(TEST) tsan
+
+test-simde: simde ## kernel unit tests with AVX-512 emulated
+	@$(TEST) simde
+
+test-aarch64: aarch64 ## kernel unit tests with NEON, under qemu
+	@$(TEST) aarch64
+
+simde: ## build/simde/anekit, whose AVX-512 kernels run on AVX2
+	@$(INSTALL) build test simde
+	@$(BUILD) simde anekit_products
+
+aarch64: ## build/aarch64/anekit, cross-compiled for arm64 Linux
+	@$(INSTALL) build aarch64
+	@$(BUILD) aarch64 anekit_products
+
+macos: ## build/macos/anekit, cross-compiled for arm64 macOS
+	@$(INSTALL) build macos
+	@$(BUILD) macos anekit_products
+
+bench: ## time anekit beside its peers (ARGS go to bench/run.py)
+	@$(INSTALL) build bench
+	@$(BUILD) release anekit_products
+	@$(BUILD) bench all
+	@python=$$(scripts/python-env.sh judges) && "$$python" bench/run.py $(ARGS)
+
+lint: ## every linter (FILES limits them to those files)
+	@$(INSTALL) build test bench lint $(filter aarch64,$(EMULATORS))
+	@scripts/lint.sh $(FILES)
+
+format: ## lay out the C and Python sources (FILES)
+	@$(INSTALL) lint
+	@scripts/lint.sh --format $(FILES)
+
+clean: ## remove build/
 	rm -rf build
+
+help:
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile

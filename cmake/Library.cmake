@@ -10,9 +10,13 @@ add_library(anekit_objects OBJECT ${anekit_sources})
 target_include_directories(anekit_objects PRIVATE include src)
 target_link_libraries(anekit_objects PRIVATE ${anekit_private_libraries} Threads::Threads)
 
+# What `make` builds: everything but the tests and benchmarks.
+add_custom_target(anekit_products)
+
 function(anekit_add_library kind)
   string(TOUPPER ${kind} type)
   add_library(anekit_${kind} ${type} $<TARGET_OBJECTS:anekit_objects>)
+  add_dependencies(anekit_products anekit_${kind})
   add_library(anekit::${kind} ALIAS anekit_${kind})
   set_target_properties(anekit_${kind} PROPERTIES OUTPUT_NAME anekit)
   target_include_directories(anekit_${kind}

@@ -29,6 +29,7 @@ X86_FEATURES = {
     "avx2": {"avx2", "fma", "f16c"},
     "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
 }
+AARCH64_LIBC = "/usr/aarch64-linux-gnu"
 ENGINES = ("ref", "scalar", "avx2", "avx512", "neon")
 
 
@@ -95,7 +96,7 @@ def native_isas() -> set[str]:
 def emulated(isa: str) -> tuple[Path, tuple[str, ...]]:
     """The binary and launcher that stand in for an instruction set which this CPU lacks."""
     if platform.system() == "Linux" and isa == "neon":
-        target, launcher = "aarch64", ("qemu-aarch64", "-cpu", "max")
+        target, launcher = "aarch64", ("qemu-aarch64", "-cpu", "max", "-L", AARCH64_LIBC)
     elif platform.system() == "Linux" and isa == "avx512" and "avx2" in native_isas():
         target, launcher = "simde", ()
     else:
@@ -115,7 +116,12 @@ def anekit() -> Command:
     return Command(binary)
 
 
-@pytest.fixture(scope="session", params=ENGINES)
+def engine_parameter(name: str):
+    is_native = name == "ref" or name in native_isas()
+    return pytest.param(name, marks=() if is_native else pytest.mark.emulated)
+
+
+@pytest.fixture(scope="session", params=[engine_parameter(name) for name in ENGINES])
 def engine(request, anekit) -> Command:
     """Like `anekit`, once for each way to compute. It appends the device flags itself."""
     name = request.param

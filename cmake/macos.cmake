@@ -1,0 +1,15 @@
+# Toolchain for macOS on arm64, through zig. ANEKIT_SYSROOT comes from scripts/cross-sysroot.sh.
+set(CMAKE_SYSTEM_NAME Darwin)
+set(CMAKE_SYSTEM_PROCESSOR arm64)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ANEKIT_SYSROOT)
+set(CMAKE_C_COMPILER "${ANEKIT_SYSROOT}/bin/zig-cc")
+set(CMAKE_AR "${ANEKIT_SYSROOT}/bin/zig-ar" CACHE FILEPATH "")
+set(CMAKE_RANLIB "${ANEKIT_SYSROOT}/bin/zig-ranlib" CACHE FILEPATH "")
+# CMake insists on this tool, but only installing a shared library would run it.
+set(CMAKE_INSTALL_NAME_TOOL false CACHE STRING "")
+
+set(CMAKE_FIND_ROOT_PATH "${ANEKIT_SYSROOT}")
+set(CMAKE_PREFIX_PATH "${ANEKIT_SYSROOT}")
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
