@@ -3,6 +3,8 @@
 #define ANEKIT_ANEKIT_H
 
 #include <anekit/builder.h>
+#include <anekit/check.h>
+#include <anekit/chip.h>
 #include <anekit/device.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
