@@ -25,6 +25,7 @@ struct anekit_builder {
     const char *name_hint; /* what unnamed results are named after; NULL: their op */
 
     ak_map names;                 /* of the function's values */
+    ak_map outputs;               /* by name */
     ak_map functions;             /* by name */
     ak_map storages;              /* that the module has retained */
     const ak_map *reserved_names; /* which generated names avoid; may be NULL */
@@ -77,6 +78,11 @@ void ak_builder_open_block(ak_builder *builder);
 ak_value *ak_builder_param(ak_builder *builder, const ak_decl *decl);
 /* Adds an output under the value's own name. */
 void ak_builder_return(ak_builder *builder, ak_value *value);
+/* The same under a given name, which need not be an identifier. */
+void ak_builder_return_as(ak_builder *builder, const char *name, ak_value *value);
+
+/* Whether the open block may use the value. */
+bool ak_builder_sees(const ak_builder *builder, const ak_value *value);
 
 /* The value of that name that the open block can see, or NULL. Blocks that have ended give their
  * names up; a value that takes one again is stored under a fresh name, and still found here. */
@@ -98,7 +104,7 @@ typedef struct ak_op_spec {
     const ak_decl *results;
     size_t result_count;
     bool has_results;
-    bool refine;      /* take each dimension from whichever of the two types knows it */
+    bool refine;      /* the values get the inferred types instead */
     const char *name; /* the `name` attribute; without has_results, the first result's name */
     ak_attributes attributes; /* copied */
     int opset;                /* of an op with a tag of its own, else 0 */

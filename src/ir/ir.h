@@ -56,6 +56,8 @@ struct ak_op {
     ak_attributes attributes; /* the others, except for parameters */
     int opset;                /* the function's, unless the op has a tag of its own */
     bool has_opset_tag;
+    /* Inference could not settle every size, or lists are involved, so it runs again each time. */
+    bool is_dynamic;
     uint32_t id; /* below the function's op count; ops in its blocks have lower ids */
     ak_loc loc;  /* passes keep it, so it is the statement that the user wrote */
     ak_block *block;
@@ -85,7 +87,8 @@ typedef struct ak_flexible_input {
 typedef struct ak_func {
     anekit_function_info info; /* name, op count and ports */
     int opset;
-    ak_block *body; /* its parameters are the inputs, its results the outputs */
+    ak_block *body;     /* its parameters are the inputs, its results the outputs */
+    ak_value **outputs; /* the results without repeats, as info.outputs lists them */
     uint32_t value_count;
     ak_attributes attributes;
     /* What the FlexibleShapeInformation attribute or the model's description says. */
@@ -104,7 +107,8 @@ struct anekit_module {
     const char *default_function; /* or NULL */
     const char *version;          /* "1.0" is the long dialect and "1.3" the short one */
     ak_attributes attributes;
-    const ak_source *source; /* NULL for a module that was built */
+    const ak_source *source;    /* NULL for a module that was built */
+    ak_storage *source_storage; /* owns its text */
     /* The serialized ModelDescription of the bundle that it came from, or NULL. */
     const void *description;
     size_t description_bytes;
@@ -125,6 +129,7 @@ int ak_opset_from_name(const char *name);
 const char *ak_opset_name(int opset);
 /* Whether `name` can name a variable in MIL text. */
 bool ak_is_identifier(const char *name);
+bool ak_is_identifier_char(char c);
 
 /* False for a NULL op, so that ak_op_is(value->op, "conv") is safe. */
 bool ak_op_is(const ak_op *op, const char *name);
@@ -138,6 +143,7 @@ const char *ak_op_string(const ak_op *op, const char *param);
 const char *ak_op_label(const ak_op *op);
 /* Whether the op, or one in its blocks, writes a state. */
 bool ak_op_has_effects(const ak_op *op);
+bool ak_block_has_effects(const ak_block *block);
 
 /* Fills in a call from what the IR knows, results included, so that passes and backends can use
  * the op's own accessors and geometry. The tensors are copies in `scratch`. */

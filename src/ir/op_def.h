@@ -103,6 +103,9 @@ size_t ak_param_count(const ak_op_def *def);
 /* -1 where there is no such parameter. */
 int ak_param_index(const ak_op_def *def, const char *name);
 
+/* The default of a numeric or bool parameter; 0 where it has none. */
+double ak_param_default(const ak_param *param);
+
 /* Reports an error at the op, with its name before the message. */
 void ak_call_report(const ak_call *call, const char *code, const char *format, ...) AK_PRINTF(3, 4);
 #define ak_call_invalid(call, ...)                                                                 \

@@ -52,6 +52,9 @@ bool ak_tensor_compatible(const ak_tensor *a, const ak_tensor *b);
 /* Refuses a bad dtype, rank or dimension, and a size beyond ANEKIT_MAX_TENSOR_BYTES. After it, no
  * product of the known dimensions overflows, even where one of them is 0. */
 anekit_status ak_type_check(const anekit_type *type, const ak_loc *loc, anekit_diags *diags);
+/* The same, with a list's length. */
+anekit_status ak_tensor_check(const ak_tensor *tensor, const ak_loc *loc, anekit_diags *diags);
+bool ak_tensor_is_static(const ak_tensor *tensor);
 /* The product of dims[begin] to dims[end - 1]; ANEKIT_DIM_UNKNOWN if one of them is. */
 int64_t ak_dims_product(const anekit_type *type, int begin, int end);
 /* Dense row-major strides, in elements. */
