@@ -28,4 +28,8 @@ ak_value *ak_weights_read(ak_weights *weights, const char *path, uint64_t offset
  * here, because what is plausible depends on the op that reads them. */
 void ak_weights_finish(ak_weights *weights);
 
+/* A BLOBFILE's path from the model's folder, in its shortest spelling. "" if it leads out of the
+ * folder or names no file; NULL when memory has run out. */
+char *ak_weights_relative_path(ak_arena *arena, const char *path);
+
 #endif
