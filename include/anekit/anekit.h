@@ -5,6 +5,7 @@
 #include <anekit/builder.h>
 #include <anekit/check.h>
 #include <anekit/chip.h>
+#include <anekit/description.h>
 #include <anekit/device.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>

@@ -3,9 +3,8 @@
 #include "formats/bundle.h"
 #include "formats/mil_parse.h"
 #include "formats/package.h"
+#include "formats/pipeline.h"
 #include "ops/registry.h"
-
-#pragma weak ak_package_load
 
 static anekit_status read_options(const anekit_load_options *given, anekit_load_options *out,
                                   anekit_diags *diags)
@@ -82,12 +81,8 @@ static anekit_status load_folder(ak_arena *arena, const char *path,
                        "an ML program with a model.mil; convert the source model again with "
                        "coremltools and convert_to=\"mlprogram\"");
     }
-    if (has(arena, path, "model0")) {
-        return ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, "pipeline", AK_IN_FILE(path),
-                       "this bundle is a pipeline; load its stages one at a time, starting with "
-                       "%s/model0",
-                       path);
-    }
+    if (has(arena, path, "model0"))
+        return ak_pipeline_load_bundle(path, options, out, diags);
     return ak_fail(diags, ANEKIT_ERROR_INVALID, "not-a-model", AK_IN_FILE(path),
                    "this folder has neither the model.mil of an .mlmodelc nor the Manifest.json of "
                    "an .mlpackage");

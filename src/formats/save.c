@@ -3,8 +3,6 @@
 #include "formats/package.h"
 #include "formats/weight_plan.h"
 
-#pragma weak ak_package_save
-
 static anekit_status write_text(const ak_module *module, const ak_weight_plan *plan,
                                 ak_draft *draft, const char *relative, anekit_diags *diags)
 {
