@@ -5,6 +5,17 @@
 
 #include "ir/ir.h"
 
+/* The first value of a parameter that is not omitted. */
+static inline const ak_value *ak_operand(const ak_op *op, int param)
+{
+    return op->args[param].values[0];
+}
+
+static inline bool ak_value_is_float(const ak_value *value)
+{
+    return anekit_dtype_is_float(value->tensor.type.dtype);
+}
+
 /* Whether the op's kind is among `names`, which are separated by single spaces. False for NULL. */
 bool ak_op_among(const ak_op *op, const char *names);
 

@@ -17,7 +17,8 @@ typedef struct ak_range {
     ak_certainty certainty;
     /* Nothing but the limit of a type, or our ignorance, bounds this end. Never when measured. */
     bool open_below, open_above;
-    bool has_nan; /* a constant or a sample held one */
+    bool is_uniform; /* every element attains both ends, whatever the others hold */
+    bool has_nan;    /* a constant or a sample held one */
 
     /* Of the result of a multiply-accumulate: the largest magnitude of a running sum, without the
      * bias and in index order, and how sure that is. 0 for other values. */
