@@ -92,7 +92,7 @@ static ak_range guarded_input(ak_checker *checker, const ak_op *op)
 {
     const ak_value *x = ak_operand(op, 0);
     ak_range range = range_of(checker, x);
-    bool is_below;
+    bool is_below = false;
     const ak_op *guard = find_guard(checker, op, &is_below);
     const ak_op *test = guard ? ak_op_arg(guard, "cond")->op : NULL;
     if (!ak_op_among(test, "less less_equal greater greater_equal"))
