@@ -1,5 +1,7 @@
 #include "formats/flexible.h"
 
+#include "formats/mil_name.h"
+
 #include <stdlib.h>
 
 /* The attribute is a tuple of sections:
@@ -184,7 +186,7 @@ static node ranges_node(writer *out, const ak_func *func)
             int64_t bounds[] = {input->least[axis], input->greatest[axis]};
             add(out, &list, integers_node(out, bounds, 2));
         }
-        add(out, &dict, string_node(out, input->name));
+        add(out, &dict, string_node(out, ak_mil_name(out->arena, input->name)));
         add(out, &dict, list);
     }
     return dict;
@@ -201,7 +203,7 @@ static node shapes_node(writer *out, section kind, size_t index)
             continue;
         const anekit_type *shape =
             kind == DEFAULTS ? &input->default_shape : &input->enumerated[index];
-        add(out, &dict, string_node(out, input->name));
+        add(out, &dict, string_node(out, ak_mil_name(out->arena, input->name)));
         add(out, &dict, integers_node(out, shape->dims, shape->rank));
     }
     return dict;

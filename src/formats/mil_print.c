@@ -2,6 +2,7 @@
 
 #include "formats/flexible.h"
 #include "formats/mil_lexer.h"
+#include "formats/mil_name.h"
 #include "formats/mil_number.h"
 
 #include <inttypes.h>
@@ -32,6 +33,13 @@ typedef struct named {
 static void put(printer *out, const char *string)
 {
     ak_text_puts(out->text, string);
+}
+
+static void put_name(printer *out, const char *name)
+{
+    const char *spelled = ak_mil_name(&out->scratch, name);
+    out->text->failed |= !spelled;
+    put(out, spelled ? spelled : "");
 }
 
 static void put_comma(printer *out, size_t index)
@@ -128,7 +136,7 @@ static void print_decl(printer *out, const ak_value *value)
         print_dim(out, tensor->list_length);
     }
     put(out, tensor->kind == AK_KIND_TENSOR ? " " : "> ");
-    put(out, value->name);
+    put_name(out, value->name);
 }
 
 static void print_rows(printer *out, const ak_tensor *tensor, int axis, size_t *index)
@@ -261,7 +269,7 @@ static void print_arg(printer *out, const ak_op *op, size_t param)
         if (literal)
             print_literal(out, op, literal);
         else
-            put(out, arg->values[i]->name);
+            put_name(out, arg->values[i]->name);
     }
     put(out, arg->count > 1 ? ")" : "");
 }
@@ -382,7 +390,7 @@ static void print_body(printer *out, const ak_block *block, int indent)
     put(out, "} -> (");
     for (size_t i = 0; i < block->result_count; i++) {
         put_comma(out, i);
-        put(out, block->results[i]->name);
+        put_name(out, block->results[i]->name);
     }
     put(out, ")");
 }
@@ -406,7 +414,9 @@ static void print_function(printer *out, const ak_func *func)
         inputs[i] = (named){body->params[i]->name, i, NAMED_VALUE};
     qsort(inputs, body->param_count, sizeof *inputs, compare_named);
 
-    ak_text_printf(out->text, "\n    func %s<%s>(", func->info.name, ak_opset_name(func->opset));
+    put(out, "\n    func ");
+    put_name(out, func->info.name);
+    ak_text_printf(out->text, "<%s>(", ak_opset_name(func->opset));
     for (size_t i = 0; i < body->param_count; i++) {
         put_comma(out, i);
         print_decl(out, body->params[inputs[i].index]);
