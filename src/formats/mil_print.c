@@ -1,9 +1,13 @@
 #include "formats/mil_print.h"
 
 #include "formats/flexible.h"
+<<<<<<< Updated upstream
 #include "formats/mil_lexer.h"
 #include "formats/mil_name.h"
 #include "formats/mil_number.h"
+=======
+#include "formats/mil_print_value.h"
+>>>>>>> Stashed changes
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,13 +15,6 @@
 #define INLINE_WEIGHT_ELEMENTS 64
 /* Shapes and indices are int32, and coremltools too keeps those in the text. */
 #define INLINE_INDEX_ELEMENTS 4096
-
-typedef struct printer {
-    ak_text *text;
-    ak_mil_print_options options;
-    bool is_long; /* the dialect, in which a scalar's type is tensor<T, []> */
-    ak_arena scratch;
-} printer;
 
 /* Something that is printed in order of name. */
 typedef struct named {
@@ -30,6 +27,7 @@ typedef struct named {
     } kind;
 } named;
 
+<<<<<<< Updated upstream
 static void put(printer *out, const char *string)
 {
     ak_text_puts(out->text, string);
@@ -48,6 +46,9 @@ static void put_comma(printer *out, size_t index)
 }
 
 static void *scratch(printer *out, size_t count, size_t size_bytes)
+=======
+static void *scratch(ak_mil_printer *out, size_t count, size_t size_bytes)
+>>>>>>> Stashed changes
 {
     void *memory = ak_arena_alloc(&out->scratch, count + 1, size_bytes);
     out->text->failed |= !memory;
@@ -62,6 +63,7 @@ static int compare_named(const void *left, const void *right)
     return order ? order : (a->index > b->index) - (a->index < b->index);
 }
 
+<<<<<<< Updated upstream
 static bool needs_escape(char c)
 {
     return c == '"' || (unsigned char)c < ' ' || c == 0x7f;
@@ -172,6 +174,8 @@ static void print_string_literal(printer *out, const char *string)
     put(out, ")");
 }
 
+=======
+>>>>>>> Stashed changes
 const ak_value *ak_mil_printed_literal(const ak_op *op, size_t param, size_t index)
 {
     const ak_value *value = op->args[param].values[index];
@@ -193,7 +197,7 @@ bool ak_mil_wants_blob(const ak_op *op, const ak_value *literal)
     return literal->blob_path || (!was_written && ak_count(&literal->tensor) > limit);
 }
 
-static void print_literal(printer *out, const ak_op *op, const ak_value *literal)
+static void print_literal(ak_mil_printer *out, const ak_op *op, const ak_value *literal)
 {
     const ak_mil_print_options *options = &out->options;
     const char *path = literal->blob_path;
@@ -205,61 +209,21 @@ static void print_literal(printer *out, const ak_op *op, const ak_value *literal
     } else if (path && options->moved_paths && ak_map_get_name(options->moved_paths, path)) {
         path = ak_map_get_name(options->moved_paths, path);
     }
-    print_type(out, &literal->tensor.type);
+    ak_mil_print_type(out, &literal->tensor.type);
     put(out, "(");
     if (path) {
         put(out, "BLOBFILE(path = ");
-        print_string_literal(out, path);
+        ak_mil_print_string_literal(out, path);
         put(out, ", offset = ");
-        print_type(out, &(anekit_type){ANEKIT_UINT64});
+        ak_mil_print_type(out, &(anekit_type){ANEKIT_UINT64});
         ak_text_printf(out->text, "(%" PRIu64 "))", offset);
     } else {
-        print_tensor(out, &literal->tensor);
+        ak_mil_print_tensor(out, &literal->tensor);
     }
     put(out, ")");
 }
 
-static void print_type_tree(printer *out, const ak_attribute_node *node)
-{
-    static const char *const openings[] = {[AK_ATTRIBUTE_LIST] = "list<",
-                                           [AK_ATTRIBUTE_TUPLE] = "tuple<",
-                                           [AK_ATTRIBUTE_DICT] = "dict<"};
-    if (node->kind == AK_ATTRIBUTE_TENSOR) {
-        print_type(out, &node->tensor.type);
-        return;
-    }
-    put(out, openings[node->kind]);
-    for (size_t i = 0; i < node->item_count; i++) {
-        put_comma(out, i);
-        print_type_tree(out, &node->items[i]);
-    }
-    if (node->kind == AK_ATTRIBUTE_LIST) {
-        put(out, ", ");
-        print_dim(out, node->tensor.list_length);
-    }
-    put(out, ">");
-}
-
-static void print_value_tree(printer *out, const ak_attribute_node *node)
-{
-    static const char *const brackets[] = {
-        [AK_ATTRIBUTE_LIST] = "[]", [AK_ATTRIBUTE_TUPLE] = "()", [AK_ATTRIBUTE_DICT] = "{}"};
-    if (node->kind == AK_ATTRIBUTE_TENSOR) {
-        print_tensor(out, &node->tensor);
-        return;
-    }
-    bool is_dict = node->kind == AK_ATTRIBUTE_DICT;
-    ak_text_append(out->text, brackets[node->kind], 1);
-    for (size_t i = 0; i < node->item_count; i++) {
-        put_comma(out, i);
-        put(out, is_dict && i % 2 == 0 ? "{" : "");
-        print_value_tree(out, &node->items[i]);
-        put(out, is_dict && i % 2 == 1 ? "}" : "");
-    }
-    put(out, brackets[node->kind] + 1);
-}
-
-static void print_arg(printer *out, const ak_op *op, size_t param)
+static void print_arg(ak_mil_printer *out, const ak_op *op, size_t param)
 {
     const ak_arg *arg = &op->args[param];
     put(out, arg->count > 1 ? "(" : "");
@@ -274,7 +238,7 @@ static void print_arg(printer *out, const ak_op *op, size_t param)
     put(out, arg->count > 1 ? ")" : "");
 }
 
-static void print_op_name(printer *out, const ak_op *op)
+static void print_op_name(ak_mil_printer *out, const ak_op *op)
 {
     const char *name = ak_op_label(op);
     if (op->name)
@@ -282,11 +246,11 @@ static void print_op_name(printer *out, const ak_op *op)
     else if (op->result_count == 0)
         name = ak_arena_format(&out->scratch, "%s_%" PRIu32, name, op->id);
     out->text->failed |= !name;
-    print_string_literal(out, name ? name : "");
+    ak_mil_print_string_literal(out, name ? name : "");
 }
 
 /* "a = 1, b = 2" */
-static void print_entries(printer *out, const ak_op *op, const ak_attributes *attributes,
+static void print_entries(ak_mil_printer *out, const ak_op *op, const ak_attributes *attributes,
                           named *entries, size_t count)
 {
     qsort(entries, count, sizeof *entries, compare_named);
@@ -295,11 +259,7 @@ static void print_entries(printer *out, const ak_op *op, const ak_attributes *at
         put(out, entries[i].name);
         put(out, " = ");
         if (entries[i].kind == NAMED_ATTRIBUTE) {
-            const ak_attribute *attribute = &attributes->items[entries[i].index];
-            print_type_tree(out, &attribute->type);
-            put(out, "(");
-            print_value_tree(out, &attribute->value);
-            put(out, ")");
+            ak_mil_print_attribute(out, &attributes->items[entries[i].index]);
         } else if (op && entries[i].kind == NAMED_VALUE) {
             print_arg(out, op, entries[i].index);
         } else if (op) {
@@ -323,7 +283,7 @@ static size_t list_args(const ak_op *op, bool attributes, named *entries)
 }
 
 /* `op` is NULL for the attributes of a program or a function. */
-static void print_attributes(printer *out, const char *before, const ak_op *op,
+static void print_attributes(ak_mil_printer *out, const char *before, const ak_op *op,
                              const ak_attributes *attributes)
 {
     named *entries = scratch(out, attributes->count + AK_MAX_PARAMS, sizeof *entries);
@@ -342,22 +302,22 @@ static void print_attributes(printer *out, const char *before, const ak_op *op,
     put(out, "]");
 }
 
-static void print_decls(printer *out, ak_value *const *values, size_t count)
+static void print_decls(ak_mil_printer *out, ak_value *const *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         put_comma(out, i);
-        print_decl(out, values[i]);
+        ak_mil_print_decl(out, values[i]);
     }
 }
 
-static void start_line(printer *out, int indent)
+static void start_line(ak_mil_printer *out, int indent)
 {
     ak_text_printf(out->text, "\n%*s", indent, "");
 }
 
-static void print_body(printer *out, const ak_block *block, int indent);
+static void print_body(ak_mil_printer *out, const ak_block *block, int indent);
 
-static void print_op(printer *out, const ak_op *op, int indent)
+static void print_op(ak_mil_printer *out, const ak_op *op, int indent)
 {
     ak_arena_reset(&out->scratch);
     start_line(out, indent);
@@ -381,7 +341,7 @@ static void print_op(printer *out, const ak_op *op, int indent)
     put(out, ";");
 }
 
-static void print_body(printer *out, const ak_block *block, int indent)
+static void print_body(ak_mil_printer *out, const ak_block *block, int indent)
 {
     put(out, " {");
     for (size_t i = 0; i < block->op_count; i++)
@@ -395,7 +355,7 @@ static void print_body(printer *out, const ak_block *block, int indent)
     put(out, ")");
 }
 
-static void print_function(printer *out, const ak_func *func)
+static void print_function(ak_mil_printer *out, const ak_func *func)
 {
     const ak_block *body = func->body;
     ak_attributes attributes = func->attributes;
@@ -419,7 +379,7 @@ static void print_function(printer *out, const ak_func *func)
     ak_text_printf(out->text, "<%s>(", ak_opset_name(func->opset));
     for (size_t i = 0; i < body->param_count; i++) {
         put_comma(out, i);
-        print_decl(out, body->params[inputs[i].index]);
+        ak_mil_print_decl(out, body->params[inputs[i].index]);
     }
     put(out, ")");
     print_attributes(out, " ", NULL, &attributes);
@@ -443,7 +403,7 @@ static const char *const headers[] = {
 anekit_status ak_mil_print(const ak_module *module, const ak_mil_print_options *options,
                            ak_text *text, anekit_diags *diags)
 {
-    printer out = {text, options ? *options : (ak_mil_print_options){0}};
+    ak_mil_printer out = {text, options ? *options : (ak_mil_print_options){0}};
     if (out.options.header == AK_MIL_HEADER_OWN) {
         out.is_long = ak_streq(module->version, "1.0");
         ak_text_printf(text, "program(%s)", module->version);
