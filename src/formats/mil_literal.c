@@ -131,6 +131,28 @@ static bool parse_list_length(ak_lexer *lexer, int64_t *out)
            ak_lexer_expect(lexer, '>', "'>'");
 }
 
+/* Only classify returns a dictionary. The IR holds that as a vector, whose type is inferred. */
+static void skip_dict_type(ak_lexer *lexer)
+{
+    anekit_type part;
+    parse_inner_type(lexer, &part);
+    ak_lexer_expect(lexer, ',', "','");
+    ak_token first = ak_lexer_take(lexer);
+    parse_tensor_type(lexer, &first, &part);
+    ak_lexer_expect(lexer, '>', "'>'");
+}
+
+/* A list of scalars, as classify's labels are, is read as a vector. */
+static bool parse_literal_type(ak_lexer *lexer, const ak_token *first, anekit_type *out)
+{
+    if (!ak_token_is(first, "list"))
+        return parse_tensor_type(lexer, first, out);
+    if (!parse_inner_type(lexer, out) || !parse_list_length(lexer, &out->dims[0]))
+        return false;
+    return out->rank++ == 0 ||
+           ak_lexer_fail(lexer, &first->loc, "bad-type", "a list literal can only hold scalars");
+}
+
 /* decl = type ident */
 bool ak_mil_parse_decl(ak_mil_parser *parser, const ak_token *first, ak_arena *arena, ak_decl *out)
 {
@@ -145,6 +167,8 @@ bool ak_mil_parse_decl(ak_mil_parser *parser, const ak_token *first, ak_arena *a
         tensor->kind = AK_KIND_LIST;
         parse_inner_type(lexer, &tensor->type);
         parse_list_length(lexer, &tensor->list_length);
+    } else if (ak_token_is(first, "dict")) {
+        skip_dict_type(lexer);
     } else if (ak_token_is(first, "tensor_buffer")) {
         parse_buffer_type(lexer, &first->loc, &parser->builder->module->arena, out);
     } else {
@@ -296,7 +320,7 @@ ak_value *ak_mil_parse_literal(ak_mil_parser *parser, const ak_token *first, ak_
 {
     ak_lexer *lexer = &parser->lexer;
     ak_tensor tensor = {0};
-    if (!parse_tensor_type(lexer, first, &tensor.type) || !ak_lexer_expect(lexer, '(', "'('"))
+    if (!parse_literal_type(lexer, first, &tensor.type) || !ak_lexer_expect(lexer, '(', "'('"))
         return NULL;
     ak_value *value = NULL;
     if (ak_token_is(&lexer->token, "BLOBFILE")) {

@@ -275,12 +275,11 @@ static void format_header(ak_text *text, const char *descr, const anekit_type *t
                      (int64_t)size_bytes - MAGIC_BYTES - 4);
 }
 
-static anekit_status write_array(const anekit_array *dense, const char *path, anekit_diags *diags)
+static anekit_status write_file(const char *path, const char *descr, const anekit_array *array,
+                                size_t size_bytes, anekit_diags *diags)
 {
-    const char *code = type_codes[dense->type.dtype];
-    char descr[] = {code[1] == '1' ? '|' : '<', code[0], code[1], '\0'};
     ak_text header = {0};
-    format_header(&header, descr, &dense->type);
+    format_header(&header, descr, &array->type);
     ak_draft draft;
     ak_file file;
     anekit_status status = ak_draft_begin(&draft, path, true, diags);
@@ -288,11 +287,56 @@ static anekit_status write_array(const anekit_array *dense, const char *path, an
         status = header.failed ? ak_fail_memory(diags) : ak_draft_open(&draft, NULL, &file, diags);
     if (status == ANEKIT_OK) {
         ak_file_write(&file, header.data, header.length);
-        ak_file_write(&file, dense->data, anekit_type_bytes(&dense->type));
+        ak_file_write(&file, array->data, size_bytes);
         status = ak_file_close(&file, diags);
     }
     ak_text_free(&header);
     return ak_draft_end(&draft, status, diags);
+}
+
+static anekit_status write_array(const anekit_array *dense, const char *path, anekit_diags *diags)
+{
+    const char *code = type_codes[dense->type.dtype];
+    char descr[] = {code[1] == '1' ? '|' : '<', code[0], code[1], '\0'};
+    return write_file(path, descr, dense, anekit_type_bytes(&dense->type), diags);
+}
+
+/* Counts the code points of UTF-8, and stores them unless `out` is NULL. */
+static size_t decode_text(const char *text, uint32_t *out)
+{
+    size_t count = 0;
+    for (const uint8_t *at = (const uint8_t *)text; at && *at; count++) {
+        uint32_t lead = *at++;
+        int missing = (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
+        uint32_t point = missing ? lead & 0x3fU >> missing : lead;
+        for (; missing > 0 && (*at & 0xc0) == 0x80; missing--)
+            point = point << 6 | (*at++ & 0x3fU);
+        bool is_valid = missing == 0 && (lead & 0xc0) != 0x80 && point <= 0x10ffff;
+        if (out)
+            out[count] = is_valid ? point : 0xfffd;
+    }
+    return count;
+}
+
+/* A classifier's label is the one string that a program returns. NumPy holds it as UTF-32. */
+static anekit_status write_strings(const anekit_array *array, const char *path, anekit_diags *diags)
+{
+    const char *const *strings = (const char *const *)array->data;
+    size_t count = anekit_type_count(&array->type);
+    size_t width = 1;
+    for (size_t i = 0; i < count; i++)
+        width = AK_MAX(width, decode_text(strings[i], NULL));
+    uint32_t *points = calloc(count + 1, width * sizeof *points);
+    if (!points)
+        return ak_fail_memory(diags);
+    for (size_t i = 0; i < count; i++)
+        decode_text(strings[i], points + i * width);
+    char descr[32];
+    (void)snprintf(descr, sizeof descr, "<U%zu", width);
+    anekit_status status = write_file(path, descr, &(anekit_array){array->type, points},
+                                      count * width * sizeof *points, diags);
+    free(points);
+    return status;
 }
 
 static anekit_dtype widened(anekit_dtype dtype)
@@ -309,12 +353,15 @@ anekit_status anekit_npy_save(const anekit_array *array, const char *path, aneki
     if (!array || !path)
         return ak_fail_argument(diags, "anekit_npy_save needs an array and a path");
     AK_TRY(ak_type_check(&array->type, AK_IN_FILE(path), diags));
-    if (!ak_type_is_static(&array->type) || array->type.dtype == ANEKIT_STRING)
+    bool is_text = array->type.dtype == ANEKIT_STRING;
+    if (!ak_type_is_static(&array->type) || (is_text && array->strides_bytes))
         return ak_fail(diags, ANEKIT_ERROR_ARGUMENT, "bad-argument", AK_IN_FILE(path),
-                       "cannot save %s; a .npy file takes numbers or bools of a known shape",
+                       "cannot save %s; its shape must be known, and strings must be dense",
                        ak_type_text(&array->type).text);
     if (!array->data && anekit_type_count(&array->type) > 0)
         return ak_fail_argument(diags, "the array to save as %s has no data", path);
+    if (is_text)
+        return write_strings(array, path, diags);
     anekit_array dense = {.type = array->type};
     dense.type.dtype = widened(array->type.dtype);
     if (dense.type.dtype == array->type.dtype && !array->strides_bytes)
