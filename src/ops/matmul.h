@@ -50,6 +50,10 @@ anekit_status ak_matmul_geometry(const ak_call *call, ak_matmul *product);
 anekit_status ak_linear_geometry(const ak_call *call, ak_matmul *product);
 anekit_status ak_einsum_geometry(const ak_call *call, ak_matmul *product);
 
+/* All axes but the last two. */
+anekit_type ak_batch_of(const anekit_type *type);
+/* Sets the batch strides of a dense tensor whose leading axes broadcast to `batch`. */
+void ak_locate_batch(const anekit_type *batch, const anekit_type *type, ak_matrices *matrices);
 /* Where matrix number `index` of the batch begins. */
 int64_t ak_matrix_offset(const anekit_type *batch, const ak_matrices *matrices, int64_t index);
 

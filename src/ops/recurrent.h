@@ -22,7 +22,9 @@ typedef struct ak_recurrent_weights {
 } ak_recurrent_weights;
 
 /* x is [steps, batch, input_size]. States are [batch, direction_count * hidden_size]. The results
- * are h at each step (or only the final one), the final h and, in lstm, the final c. */
+ * are h at each step (or only the final one), the final h and, in lstm, the final c. The backward
+ * half of a bidirectional lstm lines its steps up with x's, but a layer that runs only in reverse
+ * gives them in the order in which it computes them. */
 typedef struct ak_recurrent {
     int64_t steps, batch, input_size, hidden_size;
     int gate_count; /* 4 in lstm, 3 in gru, 1 in rnn */
