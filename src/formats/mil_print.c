@@ -1,13 +1,7 @@
 #include "formats/mil_print.h"
 
 #include "formats/flexible.h"
-<<<<<<< Updated upstream
-#include "formats/mil_lexer.h"
-#include "formats/mil_name.h"
-#include "formats/mil_number.h"
-=======
 #include "formats/mil_print_value.h"
->>>>>>> Stashed changes
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,28 +21,7 @@ typedef struct named {
     } kind;
 } named;
 
-<<<<<<< Updated upstream
-static void put(printer *out, const char *string)
-{
-    ak_text_puts(out->text, string);
-}
-
-static void put_name(printer *out, const char *name)
-{
-    const char *spelled = ak_mil_name(&out->scratch, name);
-    out->text->failed |= !spelled;
-    put(out, spelled ? spelled : "");
-}
-
-static void put_comma(printer *out, size_t index)
-{
-    put(out, index ? ", " : "");
-}
-
-static void *scratch(printer *out, size_t count, size_t size_bytes)
-=======
 static void *scratch(ak_mil_printer *out, size_t count, size_t size_bytes)
->>>>>>> Stashed changes
 {
     void *memory = ak_arena_alloc(&out->scratch, count + 1, size_bytes);
     out->text->failed |= !memory;
@@ -63,119 +36,6 @@ static int compare_named(const void *left, const void *right)
     return order ? order : (a->index > b->index) - (a->index < b->index);
 }
 
-<<<<<<< Updated upstream
-static bool needs_escape(char c)
-{
-    return c == '"' || (unsigned char)c < ' ' || c == 0x7f;
-}
-
-/* No escape is known to work in Apple's parser. With \xNN a string ends in the same place whether
- * or not a parser knows escapes, and a backslash that starts none is left alone. */
-static void print_string(printer *out, const char *string)
-{
-    put(out, "\"");
-    for (const char *at = string; *at; at++) {
-        if (needs_escape(*at) ||
-            (*at == '\\' && (needs_escape(at[1]) || strchr(AK_MIL_ESCAPES, at[1]))))
-            ak_text_printf(out->text, "\\x%02x", (unsigned)*at);
-        else
-            ak_text_append(out->text, at, 1);
-    }
-    put(out, "\"");
-}
-
-static void print_dim(printer *out, int64_t dim)
-{
-    if (dim == ANEKIT_DIM_UNKNOWN)
-        put(out, "?");
-    else
-        ak_text_printf(out->text, "%" PRId64, dim);
-}
-
-static void print_shape(printer *out, const char *before, const int64_t *dims, int rank)
-{
-    put(out, before);
-    put(out, "[");
-    for (int i = 0; i < rank; i++) {
-        put_comma(out, (size_t)i);
-        print_dim(out, dims[i]);
-    }
-    put(out, "]");
-}
-
-static void print_type(printer *out, const anekit_type *type)
-{
-    bool is_bare = type->rank == 0 && !out->is_long;
-    put(out, is_bare ? "" : "tensor<");
-    put(out, anekit_dtype_name(type->dtype));
-    if (!is_bare) {
-        print_shape(out, ", ", type->dims, type->rank);
-        put(out, ">");
-    }
-}
-
-static void print_decl(printer *out, const ak_value *value)
-{
-    const ak_tensor *tensor = &value->tensor;
-    const anekit_type *type = &tensor->type;
-    if (tensor->kind == AK_KIND_BUFFER) {
-        ak_buffer_layout dense = {0};
-        ak_type_strides(type, dense.strides);
-        for (int i = 0; i < type->rank; i++)
-            dense.interleave_factors[i] = 1;
-        const ak_buffer_layout *layout = value->layout ? value->layout : &dense;
-        ak_text_printf(out->text, "tensor_buffer<%s", anekit_dtype_name(type->dtype));
-        print_shape(out, ", shape=", type->dims, type->rank);
-        print_shape(out, ", strides=", layout->strides, type->rank);
-        print_shape(out, ", interleave_factors=", layout->interleave_factors, type->rank);
-    } else {
-        put(out, tensor->kind == AK_KIND_STATE ? "state<" : "");
-        put(out, tensor->kind == AK_KIND_LIST ? "list<" : "");
-        print_type(out, type);
-    }
-    if (tensor->kind == AK_KIND_LIST) {
-        put(out, ", ");
-        print_dim(out, tensor->list_length);
-    }
-    put(out, tensor->kind == AK_KIND_TENSOR ? " " : "> ");
-    put_name(out, value->name);
-}
-
-static void print_rows(printer *out, const ak_tensor *tensor, int axis, size_t *index)
-{
-    const anekit_type *type = &tensor->type;
-    if (axis < type->rank) {
-        put(out, "[");
-        for (int64_t i = 0; i < type->dims[axis] && !out->text->failed; i++) {
-            put_comma(out, (size_t)i);
-            print_rows(out, tensor, axis + 1, index);
-        }
-        put(out, "]");
-    } else if (type->dtype == ANEKIT_STRING) {
-        print_string(out, ((const char *const *)tensor->data)[(*index)++]);
-    } else {
-        ak_mil_number_print(out->text, type->dtype, tensor->data, (*index)++);
-    }
-}
-
-static void print_tensor(printer *out, const ak_tensor *tensor)
-{
-    size_t index = 0;
-    if (ak_count(tensor) == 0)
-        put(out, "[]");
-    else
-        print_rows(out, tensor, 0, &index);
-}
-
-static void print_string_literal(printer *out, const char *string)
-{
-    put(out, out->is_long ? "tensor<string, []>(" : "string(");
-    print_string(out, string);
-    put(out, ")");
-}
-
-=======
->>>>>>> Stashed changes
 const ak_value *ak_mil_printed_literal(const ak_op *op, size_t param, size_t index)
 {
     const ak_value *value = op->args[param].values[index];

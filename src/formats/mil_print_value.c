@@ -79,7 +79,7 @@ void ak_mil_print_decl(ak_mil_printer *out, const ak_value *value)
         print_dim(out, tensor->list_length);
     }
     put(out, tensor->kind == AK_KIND_TENSOR ? " " : "> ");
-    put(out, value->name);
+    put_name(out, value->name);
 }
 
 static void print_rows(ak_mil_printer *out, const ak_tensor *tensor, int axis, size_t *index)

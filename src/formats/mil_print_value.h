@@ -2,6 +2,7 @@
 #ifndef AK_FORMATS_MIL_PRINT_VALUE_H
 #define AK_FORMATS_MIL_PRINT_VALUE_H
 
+#include "formats/mil_name.h"
 #include "formats/mil_print.h"
 
 typedef struct ak_mil_printer {
@@ -14,6 +15,13 @@ typedef struct ak_mil_printer {
 static inline void put(ak_mil_printer *out, const char *string)
 {
     ak_text_puts(out->text, string);
+}
+
+static inline void put_name(ak_mil_printer *out, const char *name)
+{
+    const char *spelled = ak_mil_name(&out->scratch, name);
+    out->text->failed |= !spelled;
+    put(out, spelled ? spelled : "");
 }
 
 /* Before item number `index` of a list. */
