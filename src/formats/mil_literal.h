@@ -15,6 +15,7 @@ typedef struct ak_mil_parser {
     ak_builder *builder;
     ak_weights *weights;
     ak_text elements; /* of the tensor being read, which grows with the text and not the shape */
+    bool has_repeated_const;
 } ak_mil_parser;
 
 /* Whether a type can begin with this token. */

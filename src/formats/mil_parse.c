@@ -160,6 +160,46 @@ static void parse_op_name(ak_mil_parser *parser, statement *op)
     }
 }
 
+static bool is_same_constant(const ak_value *a, const ak_value *b)
+{
+    if (!ak_type_equal(&a->tensor.type, &b->tensor.type))
+        return false;
+    if (a->blob_path && b->blob_path)
+        return ak_streq(a->blob_path, b->blob_path) && a->blob_offset == b->blob_offset;
+    if (!a->tensor.data || !b->tensor.data)
+        return false;
+    if (a->tensor.type.dtype != ANEKIT_STRING)
+        return memcmp(a->tensor.data, b->tensor.data, ak_bytes(&a->tensor)) == 0;
+    for (size_t i = 0; i < ak_count(&a->tensor); i++) {
+        if (!ak_streq(((const char **)a->tensor.data)[i], ((const char **)b->tensor.data)[i]))
+            return false;
+    }
+    return true;
+}
+
+/* Generators that paste fragments together define some constants twice. That is harmless where the
+ * value is the same, so the second gets a name of its own and the old name keeps its meaning. */
+static void rename_repeated_const(ak_mil_parser *parser, statement *op)
+{
+    ak_builder *builder = parser->builder;
+    if (!op->def || op->def->op_class != AK_CLASS_CONST || op->spec.result_count != 1 ||
+        op->spec.arg_count != 1)
+        return;
+    const char *name = op->results[0].name;
+    const ak_value *first = ak_builder_find(builder, name, strlen(name));
+    if (!first || !ak_op_is(first->op, "const") || !is_same_constant(first, op->args[0].value))
+        return;
+    if (!parser->has_repeated_const) {
+        ak_report(builder->diags, ANEKIT_SEVERITY_WARNING, "repeated-const", &builder->loc,
+                  "'%s' is defined again with the same value; Apple's compiler may refuse that, "
+                  "and `anekit convert` renames every such constant",
+                  name);
+    }
+    parser->has_repeated_const = true;
+    builder->name_hint = name;
+    op->results[0].name = NULL;
+}
+
 /* operation = results op_name args [ attrs ] { params body } ";" */
 static void parse_operation(ak_mil_parser *parser, ak_arena *arena)
 {
@@ -184,8 +224,11 @@ static void parse_operation(ak_mil_parser *parser, ak_arena *arena)
     op.spec.args = op.args;
     op.spec.results = op.results;
     builder->loc = loc;
-    if (ak_builder_ok(builder))
-        ak_builder_append(builder, &op.spec);
+    if (!ak_builder_ok(builder))
+        return;
+    rename_repeated_const(parser, &op);
+    ak_builder_append(builder, &op.spec);
+    builder->name_hint = NULL;
 }
 
 /* body = "{" { operation } "}" "->" "(" [ ident { "," ident } ] ")" */

@@ -69,6 +69,17 @@ static void loose_text_becomes_canonical(void **state)
                                "c"));
 }
 
+#define INT_OP(name, value) MIL_OP("int32 " name " = const()[val = int32(" value ")]")
+
+static void a_constant_may_only_be_repeated_unchanged(void **state)
+{
+    (void)state;
+    assert_becomes(MIL_PROGRAM("", INT_OP("c", "1") INT_OP("c", "1"), "c"),
+                   MIL_PROGRAM("", INT_OP("c", "1") INT_OP("c__1", "1"), "c"));
+    assert_mil_refused(MIL_PROGRAM("", INT_OP("c", "1") INT_OP("c", "2"), "c"), NULL,
+                       "'c' is already defined, on line 4");
+}
+
 static void any_string_stays_text(void **state)
 {
     (void)state;
@@ -201,6 +212,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(canonical_text_comes_back),
         cmocka_unit_test(loose_text_becomes_canonical),
+        cmocka_unit_test(a_constant_may_only_be_repeated_unchanged),
         cmocka_unit_test(any_string_stays_text),
         cmocka_unit_test(options_set_the_header_and_names),
         cmocka_unit_test(flexible_shapes_go_both_ways),
