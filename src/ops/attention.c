@@ -39,9 +39,9 @@ anekit_status ak_attention_geometry(const ak_call *call, ak_attention *attention
     const anekit_type *key = &call->args[AK_ATTENTION_KEY]->type;
     const anekit_type *value = &call->args[AK_ATTENTION_VALUE]->type;
     int rank = query->rank;
-    AK_TRY(ak_expect_rank(call, AK_ATTENTION_QUERY, 3, ANEKIT_MAX_RANK));
-    AK_TRY(ak_expect_rank(call, AK_ATTENTION_KEY, rank, rank));
-    AK_TRY(ak_expect_rank(call, AK_ATTENTION_VALUE, rank, rank));
+    AK_TRY(ak_require_rank(call, AK_ATTENTION_QUERY, 3, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, AK_ATTENTION_KEY, rank, rank));
+    AK_TRY(ak_require_rank(call, AK_ATTENTION_VALUE, rank, rank));
     *attention = (ak_attention){
         .queries = query->dims[rank - 2],
         .keys = ak_known_dim(key->dims[rank - 2], value->dims[rank - 2]),
@@ -51,9 +51,9 @@ anekit_status ak_attention_geometry(const ak_call *call, ak_attention *attention
         .batch_count = ak_dims_product(query, 0, rank - 2),
     };
     anekit_type expected = with_matrix(attention->batch, attention->keys, attention->depth);
-    AK_TRY(ak_expect_shape(call, AK_ATTENTION_KEY, &expected));
+    AK_TRY(ak_require_shape(call, AK_ATTENTION_KEY, &expected));
     expected.dims[rank - 1] = attention->value_depth;
-    AK_TRY(ak_expect_shape(call, AK_ATTENTION_VALUE, &expected));
+    AK_TRY(ak_require_shape(call, AK_ATTENTION_VALUE, &expected));
     if (attention->keys == 0 || attention->depth == 0)
         return ak_call_invalid(call, "key has shape %s, but its last two axes cannot be empty",
                                ak_shape_text(key).text);

@@ -18,7 +18,7 @@ static inline unsigned ak_packed_field(const uint8_t *stream, size_t index, unsi
 }
 
 /* Checks that the first `rank` axes of an argument cut `shape` into equal blocks. */
-anekit_status ak_expect_grid(const ak_call *call, int param, const anekit_type *shape);
+anekit_status ak_require_grid(const ak_call *call, int param, const anekit_type *shape);
 
 /* The ios16 forms give their shape as an argument, and their fields as a flat array of bytes. */
 anekit_status ak_packed_shape(const ak_call *call, int shape_param, int bytes_param, unsigned bits,
@@ -26,7 +26,7 @@ anekit_status ak_packed_shape(const ak_call *call, int shape_param, int bytes_pa
 
 /* Checks that a mask over `shape` has a bit set for each element of the vector `values_param`.
  * While the mask's data is absent, only the sizes are checked. */
-anekit_status ak_expect_mask(const ak_call *call, int mask_param, int values_param,
-                             const anekit_type *shape);
+anekit_status ak_require_mask(const ak_call *call, int mask_param, int values_param,
+                              const anekit_type *shape);
 
 #endif

@@ -217,7 +217,7 @@ static anekit_status conv_quantized_infer(ak_call *call)
     AK_TRY(conv_infer(call));
     for (int param = QUANT_SCALE; param <= QUANT_BIAS; param++) {
         if (ak_count(call->args[param]) != 1)
-            AK_TRY(ak_expect_shape(call, param, AK_SHAPE(1, call->results[0].type.dims[1])));
+            AK_TRY(ak_require_shape(call, param, AK_SHAPE(1, call->results[0].type.dims[1])));
     }
     return ANEKIT_OK;
 }

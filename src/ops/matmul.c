@@ -5,8 +5,6 @@
 #include "ops/operands.h"
 #include "ops/registry.h"
 
-#include <inttypes.h>
-
 #define PANEL_COLUMNS 32
 
 anekit_type ak_batch_of(const anekit_type *type)
@@ -77,8 +75,8 @@ anekit_status ak_matmul_geometry(const ak_call *call, ak_matmul *product)
     *product = (ak_matmul){.transpose_x = ak_call_bool(call, AK_MATMUL_TRANSPOSE_X),
                            .transpose_y = ak_call_bool(call, AK_MATMUL_TRANSPOSE_Y),
                            .batch = ak_batch_of(x)};
-    AK_TRY(ak_expect_rank(call, AK_MATMUL_X, product->transpose_x ? 2 : 1, ANEKIT_MAX_RANK));
-    AK_TRY(ak_expect_rank(call, AK_MATMUL_Y, product->transpose_y ? 2 : 1, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, AK_MATMUL_X, product->transpose_x ? 2 : 1, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, AK_MATMUL_Y, product->transpose_y ? 2 : 1, ANEKIT_MAX_RANK));
     int x_depth = x->rank - (product->transpose_x ? 2 : 1);
     int y_depth = y->rank - (product->transpose_y || y->rank == 1 ? 1 : 2);
     AK_TRY(join_depths(call, x, x_depth, y, y_depth, product));
@@ -110,13 +108,13 @@ anekit_status ak_linear_geometry(const ak_call *call, ak_matmul *product)
     const anekit_type *weight = &call->args[AK_LINEAR_WEIGHT]->type;
     *product =
         (ak_matmul){.transpose_y = true, .batch = {x->dtype}, .batch_count = 1, .result = *x};
-    AK_TRY(ak_expect_rank(call, AK_LINEAR_X, 1, ANEKIT_MAX_RANK));
-    AK_TRY(ak_expect_rank(call, AK_LINEAR_WEIGHT, 2, 2));
+    AK_TRY(ak_require_rank(call, AK_LINEAR_X, 1, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, AK_LINEAR_WEIGHT, 2, 2));
     AK_TRY(join_depths(call, x, x->rank - 1, weight, 1, product));
     product->m = ak_dims_product(x, 0, x->rank - 1);
     product->n = product->result.dims[x->rank - 1] = weight->dims[0];
     set_dense_strides(product);
-    return ak_expect_shape(call, AK_LINEAR_BIAS, AK_SHAPE(1, product->n));
+    return ak_require_shape_if_given(call, AK_LINEAR_BIAS, AK_SHAPE(1, product->n));
 }
 
 /* Whether two equations differ only in their choice of letters and in spaces. */

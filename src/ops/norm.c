@@ -35,7 +35,7 @@ static uint32_t axes_from(int begin, int rank)
 static anekit_status resolve_axes(const ak_call *call, norm_kind kind, ak_norm *norm)
 {
     static const int least_ranks[] = {[BATCH] = 2, [INSTANCE] = 3, [LAYER] = 1, [L2] = 3};
-    AK_TRY(ak_expect_rank(call, X, least_ranks[kind], ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, X, least_ranks[kind], ANEKIT_MAX_RANK));
     int rank = call->args[X]->type.rank;
     if (kind == LAYER)
         AK_TRY(ak_call_axes(call, ak_param_index(call->def, "axes"), rank, axes_from(0, rank),
@@ -56,7 +56,7 @@ static anekit_status find_vector(const ak_call *call, const char *name, const an
     if (param < 0)
         return ANEKIT_OK;
     *out = call->args[param];
-    return ak_expect_shape(call, param, shape);
+    return ak_require_shape_if_given(call, param, shape);
 }
 
 anekit_status ak_norm_geometry(const ak_call *call, ak_norm *norm)
@@ -163,9 +163,9 @@ static double norm_flops(const ak_call *call)
 static anekit_status lrn_infer(ak_call *call)
 {
     int64_t size;
-    AK_TRY(ak_expect_rank(call, X, 3, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, X, 3, ANEKIT_MAX_RANK));
     call->results[0].type = call->args[X]->type;
-    return ak_expect_positive(call, LRN_SIZE, &size);
+    return ak_require_positive(call, LRN_SIZE, &size);
 }
 
 static anekit_status lrn_eval(ak_call *call)

@@ -1,32 +1,6 @@
 #include "ops/operands.h"
 
-#include <inttypes.h>
-
-anekit_status ak_expect_rank(const ak_call *call, int param, int least, int greatest)
-{
-    const ak_tensor *tensor = call->args[param];
-    if (!tensor || (tensor->type.rank >= least && tensor->type.rank <= greatest))
-        return ANEKIT_OK;
-    const char *name = call->def->params[param].name;
-    ak_label shape = ak_shape_text(&tensor->type);
-    if (least == greatest || greatest == ANEKIT_MAX_RANK)
-        return ak_call_invalid(call, "%s has shape %s, but must have rank %d%s", name, shape.text,
-                               least, least == greatest ? "" : " or more");
-    return ak_call_invalid(call, "%s has shape %s, but must have rank %d to %d", name, shape.text,
-                           least, greatest);
-}
-
-anekit_status ak_expect_shape(const ak_call *call, int param, const anekit_type *shape)
-{
-    const ak_tensor *tensor = call->args[param];
-    if (!tensor || ak_shape_compatible(&tensor->type, shape))
-        return ANEKIT_OK;
-    return ak_call_invalid(call, "%s has shape %s, but must have shape %s",
-                           call->def->params[param].name, ak_shape_text(&tensor->type).text,
-                           ak_shape_text(shape).text);
-}
-
-anekit_status ak_expect_positive(const ak_call *call, int param, int64_t *out)
+anekit_status ak_require_positive(const ak_call *call, int param, int64_t *out)
 {
     *out = ak_call_int(call, param);
     if (*out < 1)

@@ -2,10 +2,7 @@
 #ifndef AK_OPS_OPERANDS_H
 #define AK_OPS_OPERANDS_H
 
-#include "ir/op_def.h"
-
-/* A scalar that `infer` can read. */
-#define AK_SETTING (AK_KNOWN | AK_SCALAR)
+#include "ops/shapes.h"
 
 static inline bool ak_dims_agree(int64_t a, int64_t b)
 {
@@ -18,13 +15,16 @@ static inline int64_t ak_known_dim(int64_t a, int64_t b)
     return a == ANEKIT_DIM_UNKNOWN ? b : a;
 }
 
-/* These accept an omitted argument. */
-anekit_status ak_expect_rank(const ak_call *call, int param, int least, int greatest);
-anekit_status ak_expect_shape(const ak_call *call, int param, const anekit_type *shape);
+static inline anekit_status ak_require_shape_if_given(const ak_call *call, int param,
+                                                      const anekit_type *shape)
+{
+    return call->args[param] ? ak_require_shape(call, param, shape) : ANEKIT_OK;
+}
+
 #define AK_SHAPE(rank, ...) (&(anekit_type){ANEKIT_FP32, (rank), {__VA_ARGS__}})
 
 /* A scalar argument that must be at least 1. */
-anekit_status ak_expect_positive(const ak_call *call, int param, int64_t *out);
+anekit_status ak_require_positive(const ak_call *call, int param, int64_t *out);
 
 /* Sets the dimensions of `type` from axis `begin` on to the last elements of an argument, or to
  * unknown where it has no data. */

@@ -3,8 +3,6 @@
 #include "ops/operands.h"
 #include "ops/registry.h"
 
-#include <inttypes.h>
-
 /* Every op here has its parameters in these places. */
 enum {
     INDICES,
@@ -70,7 +68,7 @@ static unsigned flat_index_bits(const ak_call *call)
 
 static anekit_status flat_infer(ak_call *call)
 {
-    AK_TRY(ak_expect_rank(call, LUT, 1, 1));
+    AK_TRY(ak_require_rank(call, LUT, 1, 1));
     unsigned bits = flat_index_bits(call);
     if (bits == 0)
         return ak_call_invalid(call, "lut has %zu entries, but must have 2, 4, 16, 64 or 256",
@@ -111,9 +109,9 @@ static anekit_status check_tables(const ak_call *call, int shape_param, anekit_t
 {
     const anekit_type *lut = &call->args[LUT]->type;
     *dense = call->args[shape_param]->type;
-    AK_TRY(ak_expect_rank(call, shape_param, 1, ANEKIT_MAX_RANK - 2));
-    AK_TRY(ak_expect_rank(call, LUT, dense->rank + 2, dense->rank + 2));
-    AK_TRY(ak_expect_grid(call, LUT, dense));
+    AK_TRY(ak_require_rank(call, shape_param, 1, ANEKIT_MAX_RANK - 2));
+    AK_TRY(ak_require_rank(call, LUT, dense->rank + 2, dense->rank + 2));
+    AK_TRY(ak_require_grid(call, LUT, dense));
     anekit_dtype index_dtype = call->args[INDICES]->type.dtype;
     int entries = 1 << anekit_dtype_bits(index_dtype), axis;
     if (lut->dims[dense->rank] != entries || vector_size_of(call) < 1)
@@ -163,7 +161,7 @@ static anekit_status sparse_infer(ak_call *call)
 {
     AK_TRY(ak_call_set_result_count(call, 2));
     AK_TRY(check_tables(call, INDICES_MASK, &call->results[0].type));
-    AK_TRY(ak_expect_mask(call, INDICES_MASK, INDICES, &call->args[INDICES_MASK]->type));
+    AK_TRY(ak_require_mask(call, INDICES_MASK, INDICES, &call->args[INDICES_MASK]->type));
     int64_t count = call->args[INDICES]->type.dims[0];
     if (count < 0 || __builtin_mul_overflow(count, vector_size_of(call), &count))
         return ak_call_invalid(call, "the number of nonzero elements is unknown or too large");
@@ -174,7 +172,7 @@ static anekit_status sparse_infer(ak_call *call)
 static anekit_status sparse_eval(ak_call *call)
 {
     const ak_tensor *mask = call->args[INDICES_MASK];
-    AK_TRY(ak_expect_mask(call, INDICES_MASK, INDICES, &mask->type));
+    AK_TRY(ak_require_mask(call, INDICES_MASK, INDICES, &mask->type));
     palette p;
     AK_TRY(start_palette(call, &mask->type, &call->results[1], &p));
     uint8_t *wide_mask = call->results[0].data;

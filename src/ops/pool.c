@@ -20,7 +20,7 @@ static pool_kind kind_of(const ak_call *call)
 static anekit_status pool_infer(ak_call *call)
 {
     if (kind_of(call) == POOL_L2)
-        AK_TRY(ak_expect_rank(call, AK_POOL_X, 3, 4));
+        AK_TRY(ak_require_rank(call, AK_POOL_X, 3, 4));
     ak_window window;
     AK_TRY(ak_pool_window(call, &window));
     call->results[0].type = ak_window_result(&window, call->args[AK_POOL_X]->type.dtype);

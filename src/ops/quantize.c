@@ -86,13 +86,15 @@ static anekit_status check_per_axis(const ak_call *call)
     if (call->args[AXIS])
         AK_TRY(ak_call_axis(call, ak_call_int(call, AXIS), shape->rank, &axis));
     for (int param = SCALE; param <= OFFSET; param++) {
-        AK_TRY(ak_expect_rank(call, param, 0, 1));
-        if (!call->args[param] || ak_count(call->args[param]) == 1)
+        if (!call->args[param])
+            continue;
+        AK_TRY(ak_require_rank(call, param, 0, 1));
+        if (ak_count(call->args[param]) == 1)
             continue;
         if (!call->args[AXIS])
             return ak_call_invalid(call, "%s is a vector, so axis must say what it runs along",
                                    call->def->params[param].name);
-        AK_TRY(ak_expect_shape(call, param, AK_SHAPE(1, shape->dims[axis])));
+        AK_TRY(ak_require_shape(call, param, AK_SHAPE(1, shape->dims[axis])));
     }
     return ANEKIT_OK;
 }
@@ -152,10 +154,10 @@ static anekit_status quantize_eval(ak_call *call)
 static anekit_status check_blocks(const ak_call *call, int shape_param)
 {
     const anekit_type *shape = &call->args[shape_param]->type;
-    AK_TRY(ak_expect_rank(call, shape_param, 1, ANEKIT_MAX_RANK));
-    AK_TRY(ak_expect_rank(call, SCALE, shape->rank, shape->rank));
-    AK_TRY(ak_expect_grid(call, SCALE, shape));
-    AK_TRY(ak_expect_shape(call, OFFSET, &call->args[SCALE]->type));
+    AK_TRY(ak_require_rank(call, shape_param, 1, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, SCALE, shape->rank, shape->rank));
+    AK_TRY(ak_require_grid(call, SCALE, shape));
+    AK_TRY(ak_require_shape_if_given(call, OFFSET, &call->args[SCALE]->type));
     const ak_tensor *offset = call->args[OFFSET];
     anekit_dtype stored = call->args[DATA]->type.dtype;
     if (offset && !anekit_dtype_is_float(offset->type.dtype) && offset->type.dtype != stored)
@@ -185,13 +187,13 @@ static anekit_status sparse_blockwise_infer(ak_call *call)
     call->results[0].type = call->args[DATA_MASK]->type;
     set_result(call, 1, call->args[SCALE]->type.dtype);
     AK_TRY(check_blocks(call, DATA_MASK));
-    return ak_expect_mask(call, DATA_MASK, DATA, &call->args[DATA_MASK]->type);
+    return ak_require_mask(call, DATA_MASK, DATA, &call->args[DATA_MASK]->type);
 }
 
 static anekit_status sparse_blockwise_eval(ak_call *call)
 {
     const ak_tensor *mask = call->args[DATA_MASK];
-    AK_TRY(ak_expect_mask(call, DATA_MASK, DATA, &mask->type));
+    AK_TRY(ak_require_mask(call, DATA_MASK, DATA, &mask->type));
     memcpy(call->results[0].data, mask->data, ak_bytes(mask));
     scaler s;
     start_scaler(&s, call);

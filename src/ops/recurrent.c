@@ -42,7 +42,7 @@ static anekit_status find_tensor(const ak_call *call, const char *name, const an
 {
     int param = ak_param_index(call->def, name);
     *out = param < 0 ? NULL : call->args[param];
-    return *out ? ak_expect_shape(call, param, shape) : ANEKIT_OK;
+    return *out ? ak_require_shape(call, param, shape) : ANEKIT_OK;
 }
 
 static anekit_status find_activation(const ak_call *call, const char *name, ak_gate_activation *out)
@@ -99,8 +99,8 @@ static anekit_status find_settings(const ak_call *call, ak_recurrent *layer)
 anekit_status ak_recurrent_geometry(const ak_call *call, ak_recurrent *layer)
 {
     int weight_hh = ak_param_index(call->def, "weight_hh");
-    AK_TRY(ak_expect_rank(call, 0, 3, 3));
-    AK_TRY(ak_expect_rank(call, weight_hh, 2, 2));
+    AK_TRY(ak_require_rank(call, 0, 3, 3));
+    AK_TRY(ak_require_rank(call, weight_hh, 2, 2));
     const anekit_type *x = &call->args[0]->type;
     *layer = (ak_recurrent){.steps = x->dims[0],
                             .batch = x->dims[1],

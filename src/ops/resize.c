@@ -3,7 +3,6 @@
 #include "ops/registry.h"
 #include "ops/sampling.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum {
@@ -92,7 +91,7 @@ static anekit_status upsample_sampling(const ak_call *call, ak_sampling *out)
 static anekit_status general_geometry(const ak_call *call, ak_resize *resize)
 {
     static const char *const modes[] = {"LINEAR", "NEAREST_NEIGHBOR", NULL};
-    AK_TRY(ak_expect_rank(call, SHAPE, 1, 1));
+    AK_TRY(ak_require_rank(call, SHAPE, 1, 1));
     int64_t count = ak_call_int(call, RESIZED_DIMS), sizes = call->args[SHAPE]->type.dims[0];
     int rank = call->args[X]->type.rank, mode;
     if (count > ak_known_dim(sizes, rank) || sizes > rank)
@@ -112,7 +111,7 @@ anekit_status ak_resize_geometry(const ak_call *call, ak_resize *resize)
     *resize = (ak_resize){.axis_count = 2, .is_nearest = kind == NEAREST};
     if (kind == GENERAL)
         return general_geometry(call, resize);
-    AK_TRY(ak_expect_rank(call, X, 3, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, X, 3, ANEKIT_MAX_RANK));
     if (kind == BILINEAR)
         return ak_call_sampling(call, SAMPLING_MODE, &resize->sampling);
     return kind == UPSAMPLE_BILINEAR ? upsample_sampling(call, &resize->sampling) : ANEKIT_OK;
@@ -137,8 +136,8 @@ static anekit_status target_infer(ak_call *call)
     ak_resize resize;
     AK_TRY(start_infer(call, &resize));
     anekit_type *type = &call->results[0].type;
-    AK_TRY(ak_expect_positive(call, HEIGHT, &type->dims[type->rank - 2]));
-    return ak_expect_positive(call, WIDTH, &type->dims[type->rank - 1]);
+    AK_TRY(ak_require_positive(call, HEIGHT, &type->dims[type->rank - 2]));
+    return ak_require_positive(call, WIDTH, &type->dims[type->rank - 1]);
 }
 
 static anekit_status scale_axis(const ak_call *call, int param, int64_t *size)
@@ -235,7 +234,7 @@ static double linear_flops(const ak_call *call)
 
 static anekit_status crop_infer(ak_call *call)
 {
-    AK_TRY(ak_expect_rank(call, X, 3, ANEKIT_MAX_RANK));
+    AK_TRY(ak_require_rank(call, X, 3, ANEKIT_MAX_RANK));
     anekit_type *type = &call->results[0].type;
     *type = call->args[X]->type;
     for (int param = HEIGHT; param <= WIDTH; param++) {

@@ -16,7 +16,7 @@ enum {
     OUTPUT_DTYPE
 };
 
-anekit_status ak_expect_grid(const ak_call *call, int param, const anekit_type *shape)
+anekit_status ak_require_grid(const ak_call *call, int param, const anekit_type *shape)
 {
     const anekit_type *grid = &call->args[param]->type;
     for (int axis = 0; axis < shape->rank; axis++) {
@@ -40,7 +40,7 @@ anekit_status ak_packed_shape(const ak_call *call, int shape_param, int bytes_pa
     AK_TRY(ak_dims_from_argument(call, shape_param, 0, type));
     AK_TRY(ak_type_check(type, call->op ? &call->op->loc : NULL, call->diags));
     int64_t bytes = (int64_t)((anekit_type_count(type) * bits + 7) / 8);
-    return ak_expect_shape(call, bytes_param, AK_SHAPE(1, bytes));
+    return ak_require_shape(call, bytes_param, AK_SHAPE(1, bytes));
 }
 
 static size_t count_set_bits(const uint8_t *mask, size_t count)
@@ -55,10 +55,10 @@ static size_t count_set_bits(const uint8_t *mask, size_t count)
     return set;
 }
 
-anekit_status ak_expect_mask(const ak_call *call, int mask_param, int values_param,
-                             const anekit_type *shape)
+anekit_status ak_require_mask(const ak_call *call, int mask_param, int values_param,
+                              const anekit_type *shape)
 {
-    AK_TRY(ak_expect_rank(call, values_param, 1, 1));
+    AK_TRY(ak_require_rank(call, values_param, 1, 1));
     const ak_tensor *mask = call->args[mask_param], *values = call->args[values_param];
     const char *mask_name = call->def->params[mask_param].name;
     const char *values_name = call->def->params[values_param].name;
@@ -84,13 +84,13 @@ static anekit_status sparse_infer(ak_call *call)
         *type = (anekit_type){type->dtype};
         AK_TRY(ak_packed_shape(call, SHAPE, MASK, 1, type));
     }
-    return ak_expect_mask(call, MASK, NONZERO_DATA, type);
+    return ak_require_mask(call, MASK, NONZERO_DATA, type);
 }
 
 static anekit_status sparse_eval(ak_call *call)
 {
     ak_tensor *result = &call->results[0];
-    AK_TRY(ak_expect_mask(call, MASK, NONZERO_DATA, &result->type));
+    AK_TRY(ak_require_mask(call, MASK, NONZERO_DATA, &result->type));
     const uint8_t *mask = call->args[MASK]->data;
     size_t total = ak_count(result), taken = 0;
     double values[CHUNK + 1] = {0}, dense[CHUNK];

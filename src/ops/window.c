@@ -2,8 +2,6 @@
 
 #include "ops/operands.h"
 
-#include <inttypes.h>
-
 /* No length along an axis may exceed this, so that sums of a few of them cannot overflow. */
 #define MAX_EXTENT ((int64_t)1 << 48)
 
@@ -22,7 +20,7 @@ static anekit_status start_window(const ak_call *call, ak_window *window)
                           .kernel = {1, 1, 1},
                           .strides = {1, 1, 1},
                           .dilations = {1, 1, 1}};
-    AK_TRY(ak_expect_rank(call, 0, 3, 2 + AK_MAX_SPATIAL));
+    AK_TRY(ak_require_rank(call, 0, 3, 2 + AK_MAX_SPATIAL));
     const anekit_type *x = &call->args[0]->type;
     window->rank = x->rank - 2;
     window->batch = x->dims[0];
@@ -148,7 +146,7 @@ static anekit_status spread_along(const ak_call *call, ak_window *window, int i,
 static anekit_status start_conv(const ak_call *call, ak_window *window, int *pad_type)
 {
     AK_TRY(start_window(call, window));
-    AK_TRY(ak_expect_rank(call, AK_CONV_WEIGHT, window->rank + 2, window->rank + 2));
+    AK_TRY(ak_require_rank(call, AK_CONV_WEIGHT, window->rank + 2, window->rank + 2));
     const anekit_type *weight = &call->args[AK_CONV_WEIGHT]->type;
     for (int i = 0; i < window->rank; i++) {
         window->kernel[i] = weight->dims[i + 2];
@@ -156,7 +154,7 @@ static anekit_status start_conv(const ak_call *call, ak_window *window, int *pad
             return ak_call_invalid(call, "weight has shape %s, but the kernel cannot be empty",
                                    ak_shape_text(weight).text);
     }
-    AK_TRY(ak_expect_positive(call, AK_CONV_GROUPS, &window->groups));
+    AK_TRY(ak_require_positive(call, AK_CONV_GROUPS, &window->groups));
     AK_TRY(read_sizes(call, AK_CONV_STRIDES, window->rank, 1, window->strides));
     AK_TRY(read_sizes(call, AK_CONV_DILATIONS, window->rank, 1, window->dilations));
     return read_padding(call, AK_CONV_PAD_TYPE, AK_CONV_PAD, window, pad_type);
@@ -183,7 +181,7 @@ static anekit_status resolve_channels(const ak_call *call, ak_window *window, bo
                                needed);
     window->in_channels = ak_known_dim(window->in_channels, needed);
     window->out_channels = is_transposed ? second : first;
-    return ak_expect_shape(call, AK_CONV_BIAS, AK_SHAPE(1, window->out_channels));
+    return ak_require_shape_if_given(call, AK_CONV_BIAS, AK_SHAPE(1, window->out_channels));
 }
 
 anekit_status ak_conv_window(const ak_call *call, ak_window *window)
