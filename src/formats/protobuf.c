@@ -48,6 +48,7 @@ static uint64_t read_number(ak_reader *bytes, ak_wire wire)
 bool ak_proto_next(ak_proto *message, ak_proto_field *field)
 {
     ak_reader *bytes = &message->bytes;
+    *field = (ak_proto_field){0};
     if (message->fault->cause || ak_reader_left(bytes) == 0)
         return false;
     size_t offset = bytes->offset;

@@ -4,7 +4,7 @@
 #include <anekit/npy.h>
 
 static void assert_saved_as(workspace *space, anekit_array array, anekit_dtype dtype,
-                            const double *expected)
+                            const double expected[6])
 {
     const char *path = workspace_path(space, "a.npy");
     workspace_expect(space, anekit_npy_save(&array, path, space->diags), ANEKIT_OK, "");
@@ -12,7 +12,7 @@ static void assert_saved_as(workspace *space, anekit_array array, anekit_dtype d
     workspace_expect(space, anekit_npy_load(path, &loaded, space->diags), ANEKIT_OK, "");
     assert_int_equal(loaded->type.dtype, dtype);
     assert_true(ak_shape_equal(&loaded->type, &array.type));
-    for (size_t i = 0; i < anekit_type_count(&array.type); i++)
+    for (size_t i = 0; i < anekit_type_count(&array.type) && i < 6; i++)
         assert_true(ak_load(dtype, loaded->data, i) == expected[i]);
     anekit_npy_destroy(loaded);
 }
@@ -21,11 +21,11 @@ static void strides_are_followed_and_rare_types_widened(void **state)
 {
     int16_t rows[] = {1, 2, 3, 4, 5, 6};
     assert_saved_as(*state, (anekit_array){{ANEKIT_INT16, 2, {3, 2}}, &rows[2], (int64_t[]){-2, 6}},
-                    ANEKIT_INT16, (double[]){3, 6, 2, 5, 1, 4});
+                    ANEKIT_INT16, (double[6]){3, 6, 2, 5, 1, 4});
     assert_saved_as(*state, (anekit_array){{ANEKIT_INT4, 1, {3}}, (uint8_t[]){0x7f, 0x08}},
-                    ANEKIT_INT8, (double[]){-1, 7, -8});
+                    ANEKIT_INT8, (double[6]){-1, 7, -8});
     assert_saved_as(*state, (anekit_array){{ANEKIT_BF16}, (uint16_t[]){0xbfc0}}, ANEKIT_FP32,
-                    (double[]){-1.5});
+                    (double[6]){-1.5});
 }
 
 static void strings_are_saved_as_utf32(void **state)
@@ -54,7 +54,7 @@ static anekit_status load(workspace *space)
 static void damage_gives_a_message(void **state)
 {
     assert_saved_as(*state, (anekit_array){{ANEKIT_FP32, 2, {2, 1}}, (float[]){1, 2}}, ANEKIT_FP32,
-                    (double[]){1, 2});
+                    (double[6]){1, 2});
     workspace_damage(*state, "a.npy", 3000, load);
 }
 
