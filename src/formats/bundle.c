@@ -2,6 +2,8 @@
 
 #include "base/reader.h"
 #include "base/text.h"
+#include "formats/coreml_schema.h"
+#include "formats/protobuf.h"
 
 #include <jansson.h>
 
@@ -31,6 +33,11 @@ static bool read_description(ak_builder *builder, const ak_storage *file)
         builder->module->description = memcpy(copy, description, size_bytes);
         builder->module->description_bytes = size_bytes;
         builder->module->specification_version = version;
+        ak_proto_fault fault = {0};
+        const char *name = ak_proto_string(ak_proto_open(copy, size_bytes, &fault),
+                                           PB_DESCRIPTION_DEFAULT, &builder->module->arena);
+        if (ak_map_get_name(&builder->functions, name))
+            builder->module->default_function = name;
     }
     return true;
 }
