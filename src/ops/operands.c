@@ -1,5 +1,7 @@
 #include "ops/operands.h"
 
+#include "base/fp16.h"
+
 anekit_status ak_require_positive(const ak_call *call, int param, int64_t *out)
 {
     *out = ak_call_int(call, param);
@@ -32,19 +34,43 @@ double ak_nominal_count(const anekit_type *type, int begin, int end)
     return count;
 }
 
+/* The dtypes that weights are stored in get loops of their own, since models load through here. */
 void ak_read_doubles(const ak_tensor *tensor, size_t index, size_t count, double *to)
 {
-    ak_tensor run = {.type = {ANEKIT_FP64, 1, {(int64_t)count}}};
-    run.data = to;
-    if (count > 0)
-        ak_copy_elements(&run, 0, tensor, index, count);
+    anekit_dtype dtype = tensor->type.dtype;
+    const uint8_t *bytes = tensor->data;
+    if (dtype == ANEKIT_FP16) {
+        for (size_t i = 0; i < count; i++)
+            to[i] = ak_fp16_to_float(((const uint16_t *)tensor->data)[index + i]);
+    } else if (dtype == ANEKIT_FP32) {
+        for (size_t i = 0; i < count; i++)
+            to[i] = ((const float *)tensor->data)[index + i];
+    } else if (dtype == ANEKIT_INT8 || dtype == ANEKIT_UINT8) {
+        int sign = dtype == ANEKIT_INT8 ? 0x80 : 0;
+        for (size_t i = 0; i < count; i++)
+            to[i] = (bytes[index + i] ^ sign) - sign;
+    } else if (dtype == ANEKIT_INT4 || dtype == ANEKIT_UINT4) {
+        int sign = dtype == ANEKIT_INT4 ? 0x8 : 0;
+        for (size_t i = index; i < index + count; i++)
+            to[i - index] = ((bytes[i / 2] >> i % 2 * 4 & 0xf) ^ sign) - sign;
+    } else {
+        for (size_t i = 0; i < count; i++)
+            to[i] = ak_get(tensor, index + i);
+    }
 }
 
 void ak_write_doubles(ak_tensor *tensor, size_t index, size_t count, const double *from)
 {
-    const ak_tensor run = {.type = {ANEKIT_FP64, 1, {(int64_t)count}}, .data = (void *)from};
-    if (count > 0)
-        ak_copy_elements(tensor, index, &run, 0, count);
+    if (tensor->type.dtype == ANEKIT_FP16) {
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)tensor->data)[index + i] = ak_fp16_from_double(from[i]);
+    } else if (tensor->type.dtype == ANEKIT_FP32) {
+        for (size_t i = 0; i < count; i++)
+            ((float *)tensor->data)[index + i] = (float)from[i];
+    } else {
+        for (size_t i = 0; i < count; i++)
+            ak_set(tensor, index + i, from[i]);
+    }
 }
 
 void ak_dot_rows(const double *rows, size_t count, size_t length, const double *vector, double *out)
@@ -97,7 +123,7 @@ void ak_block_cursor_start(ak_block_cursor *cursor, const anekit_type *shape, co
 void ak_block_cursor_start_axes(ak_block_cursor *cursor, const anekit_type *shape, uint32_t axes)
 {
     int64_t grid[ANEKIT_MAX_RANK];
-    for (int axis = 0; axis < shape->rank; axis++)
+    for (int axis = shape->rank - 1; axis >= 0; axis--)
         grid[axis] = axes >> axis & 1U ? shape->dims[axis] : 1;
     ak_block_cursor_start(cursor, shape, grid);
 }
