@@ -4,9 +4,6 @@
 #include "ops/shapes.h"
 #include "ops/walk.h"
 
-/* Far above real models, and low enough that a damaged count cannot exhaust memory. */
-#define MAX_SPLITS 65536
-
 enum {
     VALUES,
     X = VALUES,
@@ -109,9 +106,9 @@ static anekit_status split_count(const ak_call *call, int64_t *count)
         return ak_call_invalid(
             call, "'num_splits' is %" PRId64 ", but 'split_sizes' has %" PRId64 " values",
             ak_call_int(call, NUM_SPLITS), *count);
-    if (*count < 1 || *count > MAX_SPLITS)
-        return ak_call_invalid(call, "it asks for %" PRId64 " parts, but can make 1 to %d", *count,
-                               MAX_SPLITS);
+    if (*count < 1)
+        return ak_call_invalid(call, "it asks for %" PRId64 " parts, but needs at least one",
+                               *count);
     return ANEKIT_OK;
 }
 

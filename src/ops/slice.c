@@ -139,10 +139,10 @@ ak_view ak_slice_view(const ak_slice *slice, const anekit_type *x)
 
 static anekit_type squeezed_type(const ak_slice *slice)
 {
-    anekit_type type = slice->extent;
-    for (int axis = type.rank - 1; axis >= 0; axis--)
-        if (slice->squeezed >> axis & 1)
-            ak_shape_remove(&type, axis);
+    anekit_type type = {slice->extent.dtype};
+    for (int axis = 0; axis < slice->extent.rank; axis++)
+        if (!(slice->squeezed >> axis & 1))
+            type.dims[type.rank++] = slice->extent.dims[axis];
     return type;
 }
 
