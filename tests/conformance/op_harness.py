@@ -14,16 +14,21 @@ first fp16 or fp32 argument, and int64 becomes int32. The same holds for expecte
 should compute in float64 from arguments that are already rounded.
 """
 
-from dataclasses import dataclass, field
+import zlib
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 
 FLOATS = (np.float32, np.float16)
 # Around the vector widths of 4, 8 and 16 lanes, and past four vectors of the widest.
 WIDTHS = (1, 3, 4, 7, 8, 15, 16, 17, 33, 67, 131)
+# What becomes of each Input: it stays, it is a constant, or its sizes are declared as `?`.
+FORMS = ("inputs", "constants", "flexible")
 FP32_EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -144,7 +149,7 @@ def program_text(parameters, statements, results, opset=18):
 
 
 class Program:
-    """`form` is "inputs", "constants" (no Input is left) or "flexible" (sizes are declared `?`)."""
+    """Collects cases as MIL statements, in one of FORMS."""
 
     def __init__(self, form="inputs"):
         self.form = form
@@ -252,6 +257,27 @@ def check(engine, folder: Path, cases, form="inputs"):
                 if fault := mismatch(case, output(name), expected):
                     faults.append(f"{name} = {describe(case)}: {fault}")
     assert not faults, f"{len(faults)} wrong in {folder}:\n" + "\n".join(faults[:30])
+
+
+def family_tests(*families):
+    """Two tests over functions that yield cases from a random generator: each family on every
+    engine, and all of them in the other forms, which are about inference and folding."""
+
+    @cache
+    def cases_of(family):
+        return list(family(np.random.default_rng(zlib.crc32(family.__name__.encode()))))
+
+    @pytest.mark.parametrize("family", families)
+    def test_kernels(engine, tmp_path, family):
+        check(engine, tmp_path, cases_of(family))
+
+    @pytest.mark.parametrize("device", ["ref", "cpu"])
+    @pytest.mark.parametrize("form", FORMS[1:])
+    def test_forms(anekit, tmp_path, form, device):
+        cases = [case for family in families for case in cases_of(family)]
+        check(replace(anekit, flags=("--device", device)), tmp_path, cases, form)
+
+    return test_kernels, test_forms
 
 
 def check_refused(engine, folder: Path, case, *words):
