@@ -78,6 +78,8 @@ anekit_array ak_memory_array(const ak_memory *memory);
 void ak_host_port(const ak_func *func, size_t index, ak_port_memory *out);
 /* The function's value behind a port. */
 const ak_value *ak_port_value(const ak_func *func, size_t index);
+/* Gives dense host memory another shape. Its contents are then unspecified. */
+anekit_status ak_host_reshape(ak_memory *memory, const anekit_type *shape, anekit_diags *diags);
 /* Copies a result into dense host memory, first giving it the result's shape if that varies. */
 anekit_status ak_host_store(ak_memory *memory, const ak_tensor *result, anekit_diags *diags);
 

@@ -88,17 +88,36 @@ bool ak_builder_keep(ak_builder *builder, ak_storage *storage)
            ak_builder_fail_memory(builder);
 }
 
+typedef struct owned_source {
+    ak_source source;
+    ak_storage *text;
+    char path[];
+} owned_source;
+
+static void release_source(void *context)
+{
+    ak_storage_release(((owned_source *)context)->text);
+    ak_memory_free(context);
+}
+
 void ak_builder_set_source(ak_builder *builder, const char *path, ak_storage *text)
 {
-    ak_source *source = ak_builder_alloc(builder, 1, sizeof *source);
-    if (!source || !ak_builder_keep(builder, text))
-        return;
-    source->path = ak_builder_strdup(builder, path);
-    source->text = text ? text->data : NULL;
-    source->size_bytes = text ? text->size_bytes : 0;
-    builder->module->source = source;
-    builder->module->source_storage = text;
-    builder->loc = (ak_loc){source};
+    size_t path_bytes = path ? strlen(path) + 1 : 0;
+    ak_storage *storage = NULL;
+    if (ak_builder_ok(builder) &&
+        ak_builder_note(builder, ak_storage_alloc(sizeof(owned_source) + path_bytes, "a path",
+                                                  &storage, builder->diags)) &&
+        ak_builder_keep(builder, storage)) {
+        owned_source *owned = storage->data;
+        owned->source = (ak_source){path ? memcpy(owned->path, path, path_bytes) : NULL,
+                                    text ? text->data : NULL, text ? text->size_bytes : 0};
+        owned->text = ak_storage_retain(text);
+        storage->release = release_source;
+        builder->module->source = &owned->source;
+        builder->module->source_storage = storage;
+        builder->loc = (ak_loc){&owned->source};
+    }
+    ak_storage_release(storage);
 }
 
 static void enter_block(ak_builder *builder, ak_block *parent)

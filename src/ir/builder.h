@@ -88,6 +88,9 @@ bool ak_builder_sees(const ak_builder *builder, const ak_value *value);
  * names up; a value that takes one again is stored under a fresh name, and still found here. */
 ak_value *ak_builder_find(const ak_builder *builder, const char *name, size_t length);
 
+/* For two named values, neither of which is a port yet. */
+void ak_builder_swap_names(ak_builder *builder, ak_value *a, ak_value *b);
+
 /* An inline literal. With a storage, the data lies in it and is shared; without one it is copied.
  * NULL data makes an absent weight, on which the caller sets blob_path. */
 ak_value *ak_builder_literal(ak_builder *builder, const anekit_type *type, const void *data,

@@ -73,6 +73,15 @@ bool ak_builder_rename(ak_builder *builder, ak_value *value, const char *name)
     return bind_name(builder, kept, value);
 }
 
+void ak_builder_swap_names(ak_builder *builder, ak_value *a, ak_value *b)
+{
+    const char *name = a->name;
+    a->name = b->name;
+    b->name = name;
+    if (bind_name(builder, a->name, a))
+        bind_name(builder, b->name, b);
+}
+
 static bool is_free(const ak_builder *builder, const char *name)
 {
     return !ak_map_get_name(&builder->names, name) &&

@@ -42,6 +42,10 @@ anekit_status ak_interpreter_run_op(ak_interpreter *interpreter, const ak_op *op
 anekit_status ak_constant_evaluate(const ak_value *value, ak_tensor *out, ak_storage **storage,
                                    anekit_diags *diags);
 
+/* Fails, with the reason, unless `tensor`, which stands for `value`, has data. */
+anekit_status ak_value_require_data(const ak_value *value, const ak_tensor *tensor,
+                                    anekit_diags *diags);
+
 /* Fails, naming the file, if the function reads a weight that is absent. */
 anekit_status ak_func_require_weights(const ak_func *func, anekit_diags *diags);
 

@@ -108,7 +108,7 @@ struct anekit_module {
     const char *version;          /* "1.0" is the long dialect and "1.3" the short one */
     ak_attributes attributes;
     const ak_source *source;    /* NULL for a module that was built */
-    ak_storage *source_storage; /* owns its text */
+    ak_storage *source_storage; /* owns it, so that passes can keep locations */
     /* The serialized ModelDescription of the bundle that it came from, or NULL. */
     const void *description;
     size_t description_bytes;

@@ -16,7 +16,8 @@ typedef struct ak_pass {
     void (*op)(ak_rewriter *rewriter, const ak_op *op);
     /* Declares the outputs, after the last op. The default keeps their names and order. */
     void (*outputs)(ak_rewriter *rewriter);
-    /* Copied ops take the dimensions that inference now knows, as after an input is fixed. */
+    /* Copied ops take the dimensions that inference now knows, as after an input is fixed. If a
+     * loop changes the size of its variables, the pass is run a second time. */
     bool refine;
     /* The opset of the new function; 0 keeps it. */
     int opset;
@@ -28,7 +29,12 @@ struct ak_rewriter {
     const ak_pass *pass;
     void *context;
     ak_value **mapped; /* by the id of the old value */
+
     ak_map old_names;
+    ak_arena scratch;
+    uint32_t first_new_id; /* of the values emitted for the current op */
+    int copy_depth;
+    bool assumes_steady_loops, met_loop;
 };
 
 /* The new module holds the one function. */

@@ -11,8 +11,9 @@
 anekit_status ak_specialize(const ak_func *func, const anekit_shape *shapes, size_t shape_count,
                             ak_module **out, anekit_diags *diags);
 
-/* Replaces ops on constants by their results, and a `cond` on a constant by its block, then prunes.
- * It leaves compressed weights as they are, and results much larger than their arguments. */
+/* Replaces ops on constants by their results, a `cond` on a constant by its block and a short loop
+ * with a known count by its turns, then prunes. It leaves compressed weights as they are, and
+ * results much larger than their arguments. */
 anekit_status ak_fold(const ak_func *func, ak_module **out, anekit_diags *diags);
 
 /* Removes the ops that no output or state depends on. */

@@ -1,0 +1,57 @@
+/* The handles of anekit/device.h. Each is counted, and holds a reference to what it needs. */
+#ifndef AK_RUNTIME_RUNTIME_H
+#define AK_RUNTIME_RUNTIME_H
+
+#include "backend/backend.h"
+#include "base/map.h"
+
+struct anekit_device {
+    atomic_size_t references;
+    const ak_backend *backend;
+    void *state;
+    ak_device_info info;
+};
+
+typedef struct ak_program_port {
+    anekit_port port;
+    ak_port_memory memory;
+    /* Of an input that the function also returns: that output, which shares its name and buffer. */
+    struct ak_program_port *twin;
+} ak_program_port;
+
+struct anekit_program {
+    atomic_size_t references;
+    anekit_device *device;
+    void *executable;
+    ak_arena arena;
+    ak_program_port *ports;
+    size_t port_count;
+    ak_map ports_by_name;
+};
+
+struct anekit_buffer {
+    atomic_size_t references;
+    anekit_device *device;
+    const ak_allocator *allocator;
+    anekit_type type;  /* as the caller sees it; memory.layout says how it is stored */
+    bool is_resizable; /* made for an output whose size depends on data */
+    bool is_mapped;
+    ak_memory memory;
+};
+
+anekit_device *ak_device_retain(anekit_device *device);
+anekit_program *ak_program_retain(anekit_program *program);
+anekit_buffer *ak_buffer_retain(anekit_buffer *buffer);
+
+/* Fails with the names that would work. */
+anekit_status ak_program_find(const anekit_program *program, const char *name,
+                              const ak_program_port **out, anekit_diags *diags);
+
+anekit_status ak_buffer_create(anekit_device *device, const ak_program_port *port,
+                               anekit_buffer **out, anekit_diags *diags);
+/* Whether a port can use the buffer's memory as it is. */
+bool ak_buffer_suits(const anekit_buffer *buffer, const ak_program_port *port);
+/* Between any two layouts. A resizable destination takes the source's shape. */
+anekit_status ak_buffer_copy(anekit_buffer *to, anekit_buffer *from, anekit_diags *diags);
+
+#endif
