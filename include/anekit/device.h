@@ -41,6 +41,12 @@ typedef struct anekit_compile_options {
     const char *function;       /* NULL: the module's default */
     const anekit_shape *shapes; /* a flexible input that is not here gets its default shape */
     size_t shape_count;
+
+    /* For `sim` and `ane`; other devices ignore them. */
+    const char *route;    /* "client", "memory" or "e5rt"; NULL: the first that works */
+    const char *fallback; /* "cpu" runs there what the chip cannot; NULL makes that an error */
+    uint32_t as_written;  /* not 0: do not rewrite the program for the chip */
+    uint32_t no_check;    /* not 0: do not refuse what the chip's rules forbid */
 } anekit_compile_options;
 
 /* Compiles one function for one set of shapes. */
