@@ -1,0 +1,228 @@
+/* Depthwise convolution: across the channels of each pixel, or along the rows of each plane. */
+#include "backend/cpu/dense/conv_plan.h"
+
+#include "base/common.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Outputs that are computed and then finished at a time, while they are in L1. */
+#define RUN_FLOATS 4096
+/* A depthwise multiply-add needs a load, so it costs about this many of a product's. */
+#define WORK_PER_TAP 3
+#define TASKS_PER_THREAD 4
+
+typedef struct job {
+    const ak_conv_call *call;
+    ak_depthwise work; /* the fields that all runs share */
+    ak_output rest;    /* what the kernel leaves of the epilogue */
+    int64_t items, tasks;
+} job;
+
+static void run_job(const ak_conv_call *call, int64_t items, ak_task_fn task)
+{
+    const ak_conv *plan = call->plan;
+    const ak_epilogue *e = &call->output.epilogue;
+    job j = {call,
+             {.weights = (const float *)call->prepared, .low = -INFINITY, .high = INFINITY},
+             call->output,
+             items};
+    if (!e->has_scale && !e->residual) {
+        j.rest.epilogue = ak_epilogue_remainder(e);
+        j.work.bias = e->bias;
+        j.work.low = ak_epilogue_clamps_first(e) ? e->low : -INFINITY;
+        j.work.high = ak_epilogue_clamps_first(e) ? e->high : INFINITY;
+    }
+    double outputs = (double)plan->desc.batch * plan->output_pixels * plan->desc.output_channels;
+    int64_t threads = ak_dense_threads(call->pool, outputs * plan->taps * WORK_PER_TAP);
+    j.tasks = threads > 1 ? AK_MIN(items, threads * TASKS_PER_THREAD) : 1;
+    ak_pool_for(call->pool, j.tasks, task, &j);
+}
+
+static size_t weight_bytes(const ak_conv *plan)
+{
+    return plan->taps * plan->desc.output_channels * sizeof(float);
+}
+
+static bool plan_pixels(ak_conv *plan)
+{
+    ak_conv_want_channels_last(plan);
+    plan->finishes_later = plan->desc.output_layout == AK_CHANNELS_FIRST;
+    plan->prepared_bytes = weight_bytes(plan);
+    plan->thread_bytes = plan->taps * sizeof(ak_tap);
+    return true;
+}
+
+/* [tap][channel] */
+static void prepare_pixels(const ak_conv *plan, const void *weights, char *prepared)
+{
+    const int64_t channels = plan->desc.output_channels;
+    for (int64_t channel = 0; channel < channels; channel++) {
+        for (int64_t tap = 0; tap < plan->taps; tap++)
+            ((float *)prepared)[tap * channels + channel] =
+                ak_conv_weight(&plan->desc, weights, channel * plan->taps + tap);
+    }
+}
+
+/* Lists the taps of the output at `at` that fall inside the image. */
+static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, ak_tap *taps)
+{
+    int64_t start[AK_CONV_MAX_RANK];
+    for (int axis = 0; axis < AK_CONV_MAX_RANK; axis++)
+        start[axis] = at[axis] * d->stride[axis] - d->pad_before[axis];
+    int64_t count = 0;
+    for (int64_t i = 0, z = start[AK_Z]; i < d->kernel[AK_Z]; i++, z += d->dilation[AK_Z]) {
+        for (int64_t j = 0, y = start[AK_Y]; j < d->kernel[AK_Y]; j++, y += d->dilation[AK_Y]) {
+            if (z < 0 || z >= d->input[AK_Z] || y < 0 || y >= d->input[AK_Y])
+                continue;
+            int64_t pixel = (z * d->input[AK_Y] + y) * d->input[AK_X];
+            int64_t tap = (i * d->kernel[AK_Y] + j) * d->kernel[AK_X];
+            for (int64_t k = 0, x = start[AK_X]; k < d->kernel[AK_X]; k++, x += d->dilation[AK_X]) {
+                if (x >= 0 && x < d->input[AK_X])
+                    taps[count++] = (ak_tap){(pixel + x) * d->groups, (tap + k) * d->groups};
+            }
+        }
+    }
+    return count;
+}
+
+/* An item is one output pixel. Those whose taps along the row are all inside go in runs. */
+static void pixels_task(void *context, size_t index, int worker)
+{
+    const job *j = context;
+    const ak_conv *plan = j->call->plan;
+    const ak_conv_desc *d = &plan->desc;
+    const int64_t channels = d->groups;
+    const int64_t width = d->output[AK_X];
+    const int64_t longest = ak_round_up(RUN_FLOATS / channels + 1, 4);
+    const ak_span inner =
+        ak_conv_inside(width, d->stride[AK_X], -d->pad_before[AK_X],
+                       d->input[AK_X] - (d->kernel[AK_X] - 1) * d->dilation[AK_X]);
+    ak_tap *taps = (ak_tap *)(j->call->scratch + worker * plan->thread_bytes);
+    ak_depthwise work = j->work;
+    work.taps = taps;
+    work.columns = channels;
+    work.input_stride = d->stride[AK_X] * channels;
+    const int64_t end = j->items * ((int64_t)index + 1) / j->tasks;
+    for (int64_t pixel = j->items * (int64_t)index / j->tasks; pixel < end; pixel += work.rows) {
+        int64_t row = pixel / width;
+        int64_t slice = row / d->output[AK_Y];
+        int64_t at[] = {slice % d->output[AK_Z], row % d->output[AK_Y], pixel % width};
+        int64_t inner_left = at[AK_X] < inner.offset ? 0 : inner.offset + inner.length - at[AK_X];
+        work.rows = AK_MAX(1, AK_MIN(AK_MIN(inner_left, longest), end - pixel));
+        work.tap_count = list_taps(d, at, taps);
+        work.input = j->call->input + slice / d->output[AK_Z] * plan->input_pixels * channels;
+        work.output = j->rest.origin + pixel * channels;
+        plan->kernels->depthwise_pixels(&work);
+        ak_dense_block block = {NULL, pixel * channels, work.rows, channels, channels};
+        ak_output_finish(&j->rest, work.output, channels, block, 0, worker);
+    }
+}
+
+static void run_pixels(const ak_conv_call *call)
+{
+    run_job(call, call->plan->desc.batch * call->plan->output_pixels, pixels_task);
+}
+
+const ak_conv_method ak_conv_depthwise_pixels = {plan_pixels, prepare_pixels, run_pixels};
+
+/* A plane is copied with its padding, and each row is dealt into one lane per remainder of the
+ * stride, so that every tap reads neighbouring floats: [row][lane][lane_length]. */
+typedef struct planes {
+    int64_t rows, lanes, lane_length;
+    ak_tap taps[];
+} planes;
+
+static bool plan_planes(ak_conv *plan)
+{
+    const ak_conv_desc *d = &plan->desc;
+    planes *p = malloc(sizeof *p + plan->taps * sizeof(ak_tap));
+    if (!p)
+        return false;
+    plan->state = p;
+    const int64_t stride = d->stride[AK_X];
+    const int64_t reach = ak_conv_size(d->kernel[AK_X] - 1, d->dilation[AK_X]);
+    p->rows = ak_conv_size(d->output[AK_Y] - 1, d->stride[AK_Y]) +
+              ak_conv_size(d->kernel[AK_Y] - 1, d->dilation[AK_Y]) + 1;
+    p->lanes = AK_MIN(stride, reach + 1);
+    p->lane_length = ak_round_up(d->output[AK_X] + reach / stride, plan->kernels->lanes);
+    int64_t floats = ak_conv_size(ak_conv_size(p->rows, p->lanes), p->lane_length);
+    if (floats > (int64_t)ANEKIT_MAX_TENSOR_BYTES)
+        return false;
+    for (int64_t tap = 0; tap < plan->taps; tap++) {
+        int64_t y = tap / d->kernel[AK_X] * d->dilation[AK_Y];
+        int64_t x = tap % d->kernel[AK_X] * d->dilation[AK_X];
+        p->taps[tap] = (ak_tap){(y * p->lanes + x % stride) * p->lane_length + x / stride, tap};
+    }
+    plan->prepared_bytes = weight_bytes(plan);
+    plan->thread_bytes = (floats + plan->kernels->lanes) * sizeof(float);
+    return true;
+}
+
+/* [channel][tap] */
+static void prepare_planes(const ak_conv *plan, const void *weights, char *prepared)
+{
+    for (int64_t i = 0; i < plan->desc.output_channels * plan->taps; i++)
+        ((float *)prepared)[i] = ak_conv_weight(&plan->desc, weights, i);
+}
+
+static void pad_plane(const ak_conv *plan, const float *plane, float *padded)
+{
+    const ak_conv_desc *d = &plan->desc;
+    const planes *p = plan->state;
+    const int64_t pitch = p->lanes * p->lane_length;
+    ak_span rows = ak_conv_inside(p->rows, 1, -d->pad_before[AK_Y], d->input[AK_Y]);
+    for (int64_t lane = 0; rows.length && lane < p->lanes; lane++) {
+        int64_t start = lane - d->pad_before[AK_X];
+        ak_span columns = ak_conv_inside(p->lane_length, d->stride[AK_X], start, d->input[AK_X]);
+        if (columns.length == 0)
+            continue;
+        ak_matrix from = {plane + start + columns.offset * d->stride[AK_X], AK_FORMAT_FP32,
+                          d->input[AK_X], d->stride[AK_X]};
+        ak_matrix_copy(
+            plan->kernels, &from, rows.offset - d->pad_before[AK_Y], 0, rows.length, columns.length,
+            padded + rows.offset * pitch + lane * p->lane_length + columns.offset, pitch);
+    }
+}
+
+/* An item is one input plane. */
+static void planes_task(void *context, size_t index, int worker)
+{
+    const job *j = context;
+    const ak_conv *plan = j->call->plan;
+    const ak_conv_desc *d = &plan->desc;
+    const planes *p = plan->state;
+    const int64_t multiplier = d->output_channels / d->groups;
+    float *padded = (float *)(j->call->scratch + worker * plan->thread_bytes);
+    memset(padded, 0, plan->thread_bytes);
+    ak_output rest = j->rest;
+    rest.epilogue.bias_per_row = true;
+    ak_depthwise work = j->work;
+    work.input = padded;
+    work.taps = p->taps;
+    work.tap_count = plan->taps;
+    work.rows = d->output[AK_Y];
+    work.columns = d->output[AK_X];
+    work.input_stride = work.rows > 1 ? d->stride[AK_Y] * p->lanes * p->lane_length : 0;
+    const int64_t end = j->items * ((int64_t)index + 1) / j->tasks;
+    for (int64_t item = j->items * (int64_t)index / j->tasks; item < end; item++) {
+        pad_plane(plan, j->call->input + item * plan->input_pixels, padded);
+        for (int64_t plane = item * multiplier; plane < (item + 1) * multiplier; plane++) {
+            int64_t channel = plane % d->output_channels;
+            ak_dense_block block = {NULL, plane * plan->output_pixels, 1, plan->output_pixels,
+                                    plan->output_pixels};
+            work.weights = j->work.weights + channel * plan->taps;
+            work.bias = j->work.bias ? j->work.bias + channel : NULL;
+            work.output = rest.origin + block.offset;
+            plan->kernels->depthwise_plane(&work);
+            ak_output_finish(&rest, work.output, 0, block, channel, worker);
+        }
+    }
+}
+
+static void run_planes(const ak_conv_call *call)
+{
+    run_job(call, call->plan->desc.batch * call->plan->desc.groups, planes_task);
+}
+
+const ak_conv_method ak_conv_depthwise_planes = {plan_planes, prepare_planes, run_planes};

@@ -1,0 +1,137 @@
+/* The inner loops of the dense operators, one table per instruction set.
+ *
+ * In every product the left operand is fp32 and is broadcast, one value at a time, against the
+ * right one, whose columns lie in panels a few vectors wide: [panel][depth][width]. */
+#ifndef AK_CPU_DENSE_KERNELS_H
+#define AK_CPU_DENSE_KERNELS_H
+
+#include "backend/cpu/dense/epilogue.h"
+#include "backend/cpu/isa.h"
+
+#define AK_TILE_ROWS 6
+/* Winograd's F(4x4, 3x3) turns 6x6 inputs into 4x4 outputs, interpolating at 0, +-NEAR, +-FAR and
+ * infinity. These points lose fewer digits than the usual 1 and 2. */
+#define AK_WINOGRAD_INPUT 6
+#define AK_WINOGRAD_OUTPUT 4
+#define AK_WINOGRAD_POINTS 36
+#define AK_WINOGRAD_NEAR 0.625F
+#define AK_WINOGRAD_FAR 1.5F
+
+typedef enum ak_format {
+    AK_FORMAT_FP32,
+    AK_FORMAT_FP16,
+    AK_FORMAT_BF16,
+    AK_FORMAT_INT8,
+    AK_FORMAT_INT4, /* a byte holds one column at an even depth (low half) and the next (high) */
+} ak_format;
+
+static inline int64_t ak_format_bytes(ak_format format)
+{
+    return format == AK_FORMAT_FP32 ? 4 : format <= AK_FORMAT_BF16 ? 2 : 1;
+}
+
+typedef struct ak_panels {
+    ak_format format;
+    const char *data;
+    int64_t width;                   /* under the full width only if there is one panel */
+    int64_t panel_bytes, step_bytes; /* to the next panel, and to the next depth */
+    const float *scale, *offset;     /* integer formats: [panel][block][width]; offset or NULL */
+    int64_t block_depth, blocks;
+} ak_panels;
+
+typedef struct ak_span {
+    int64_t offset, length;
+} ak_span;
+
+/* c = clamp(scale * (a * b) + bias + add), for at most AK_TILE_ROWS rows. */
+typedef struct ak_strip {
+    int rows;
+    int64_t columns;
+    const float *a[AK_TILE_ROWS];
+    const ak_span *spans; /* the pieces of each row of a, in the order of depth */
+    int64_t span_count;
+    const float *b;
+    int64_t panel_stride, b_step;
+    float *c;
+    int64_t c_stride;
+    float scale;
+    const float *bias, *add; /* either may be NULL */
+    int64_t add_stride;
+    bool has_clamp;
+    float low, high;
+    /* Memory that the next block of b will need, fetched a line per step of depth. */
+    const char *prefetch;
+    int64_t prefetch_stride;
+} ak_strip;
+
+/* A few fp32 rows, whose product reads the other operand once, in its stored format. */
+typedef struct ak_few_rows {
+    const float *a;
+    int64_t a_stride, rows, depth;
+    float *c;
+    int64_t c_stride;
+} ak_few_rows;
+
+typedef struct ak_tap {
+    int64_t input, weight; /* offsets in floats */
+} ak_tap;
+
+/* Depthwise outputs that share their taps: output = clamp(bias + sum of input * weight). */
+typedef struct ak_depthwise {
+    const float *input, *weights, *bias; /* bias may be NULL */
+    float *output;
+    const ak_tap *taps;
+    int64_t tap_count;
+    /* Channels-last: pixels by channels. Channels-first: the rows and columns of one channel. */
+    int64_t rows, columns, input_stride;
+    float low, high;
+} ak_depthwise;
+
+typedef void (*ak_copy_fn)(ak_format format, const void *from, int64_t from_stride, float *to,
+                           int64_t to_stride, int64_t rows, int64_t columns);
+
+typedef struct ak_dense_kernels {
+    int64_t lanes, panel_width;
+    int64_t block_depth, block_columns; /* a block of b that stays in the L2 cache */
+
+    void (*strip)(const ak_strip *strip);
+    /* c += a * b over whole panels from `first`. Rows of c are padded to match. */
+    void (*stream)(const ak_few_rows *rows, const ak_panels *b, int64_t first, int64_t count);
+    /* c = a * b, where each column of b is contiguous. */
+    void (*dot)(const ak_few_rows *rows, ak_format format, const void *b, int64_t b_stride,
+                int64_t columns);
+
+    /* Both widen `rows` by `columns` of a float format; the second writes `columns` rows. */
+    ak_copy_fn copy, transpose;
+    /* Takes every second float of each row, `columns` in all. */
+    ak_copy_fn copy_even;
+    void (*widen_panel)(const ak_panels *b, int64_t panel, int64_t first, int64_t depth, float *to);
+    /* Applies all but on_block. The bias and residual point at the block's first element. */
+    void (*finish)(const ak_epilogue *epilogue, const float *sums, int64_t sums_stride,
+                   const ak_dense_block *block);
+
+    void (*depthwise_pixels)(const ak_depthwise *work);
+    /* May read a vector past the end of each input row. */
+    void (*depthwise_plane)(const ak_depthwise *work);
+    /* One tile, whose points are point_stride apart. A NULL output pixel is left out. */
+    void (*winograd_input)(const float *const *pixels, int64_t channels, float *points,
+                           int64_t point_stride);
+    void (*winograd_output)(const float *points, int64_t point_stride, int64_t channels,
+                            float *const *pixels);
+} ak_dense_kernels;
+
+const ak_dense_kernels *ak_dense_kernels_for(ak_isa isa);
+
+AK_ISA_DECLARE(ak_dense_kernels, ak_dense);
+
+static inline int64_t ak_ceil_div(int64_t a, int64_t b)
+{
+    return (a + b - 1) / b;
+}
+
+static inline int64_t ak_round_up(int64_t a, int64_t b)
+{
+    return ak_ceil_div(a, b) * b;
+}
+
+#endif
