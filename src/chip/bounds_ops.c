@@ -127,11 +127,12 @@ static bool bound_over_axes(ak_ranges *ranges, const ak_op *op, ak_bound *out)
 /* Ops whose results are, or lie between, the elements of their first argument. */
 static bool bound_by_first(ak_ranges *ranges, const ak_op *op, size_t result, ak_bound *out)
 {
-    bool moves = op->def->op_class == AK_CLASS_VIEW || op->def->op_class == AK_CLASS_MOVE ||
-                 ak_op_among(op, "identity read_state max_pool reduce_max reduce_min gather "
-                                 "gather_along_axis gather_nd split upsample_nearest_neighbor "
-                                 "resize_nearest_neighbor") ||
-                 (ak_op_is(op, "topk") && result == 0);
+    bool moves =
+        op->def->op_class == AK_CLASS_VIEW || op->def->op_class == AK_CLASS_MOVE ||
+        ak_op_among(op,
+                    "read_state max_pool reduce_max reduce_min upsample_nearest_neighbor "
+                    "resize_nearest_neighbor tensor_buffer_to_tensor tensor_to_tensor_buffer") ||
+        (ak_op_is(op, "topk") && result == 0);
     bool averages = ak_op_among(op, "avg_pool reduce_mean upsample_bilinear resize_bilinear resize "
                                     "band_part space_to_batch");
     if (!moves && !averages && !ak_op_among(op, "pad batch_norm slice_update"))
@@ -153,11 +154,11 @@ static bool bound_by_first(ak_ranges *ranges, const ak_op *op, size_t result, ak
 ak_bound ak_bound_op(ak_ranges *ranges, const ak_op *op, size_t result)
 {
     ak_bound out;
+    if (ak_op_among(op, "concat stack"))
+        return bound_join(ranges, &op->args[0]);
     if (ak_bound_elementwise(ranges, op, &out) || ak_bound_mac(ranges, op, &out) ||
         bound_over_axes(ranges, op, &out) || bound_by_first(ranges, op, result, &out))
         return out;
-    if (ak_op_among(op, "concat stack"))
-        return bound_join(ranges, &op->args[0]);
     if (ak_op_is(op, "select"))
         return bound_select(ranges, op);
     if (ak_op_among(op, "softmax random_bernoulli"))

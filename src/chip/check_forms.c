@@ -42,7 +42,7 @@ static void check_named_params(ak_checker *checker, const ak_op *op)
 
 static bool is_stripped(const ak_op *op)
 {
-    return op && (op->def->op_class == AK_CLASS_VIEW || ak_op_among(op, "identity cast"));
+    return op && (op->def->op_class == AK_CLASS_VIEW || ak_op_is(op, "cast"));
 }
 
 static void check_empty_program(ak_checker *checker, const ak_value *port)

@@ -37,6 +37,8 @@ static const char *reach_phrase(ak_checker *checker, const char *subject, reach 
     if (top.certainty == AK_RANGE_MEASURED)
         return ak_phrase(checker, "%s reaches %.6g on the samples", subject, top.value);
     const char *samples = checker->asks_bounds ? ", though not on the samples" : "";
+    if (top.is_open && top.certainty == AK_RANGE_GROWN)
+        return ak_phrase(checker, "no bound is known for %s", subject);
     if (top.is_open)
         return ak_phrase(checker, "nothing bounds %s%s", subject,
                          checker->asks_bounds ? " but the samples" : "");
@@ -174,7 +176,7 @@ static void check_transposed_operand(ak_checker *checker, const ak_op *op)
             continue;
         ak_range sum = range_of(checker, op->results[0]);
         reach top = magnitude_of(range_of(checker, value));
-        if (!sum.peak_is_open && sum.peak_sum > top.value)
+        if (!sum.peak_is_open && sum.peak_certainty != AK_RANGE_GROWN && sum.peak_sum > top.value)
             top = (reach){sum.peak_sum, sum.peak_certainty};
         /* Attention has this form and runs everywhere, so a loose bound is not worth a note. */
         if (!top.is_open && top.certainty != AK_RANGE_GROWN && top.value >= TRANSPOSE_LIMIT) {

@@ -141,7 +141,7 @@ static void check_kernel(ak_checker *checker, const ak_op *op)
                           height, x->dims[2]);
         finding->topic = "overhang";
         finding->fix = "pad the input with `pad` first";
-        finding->evidence = "measured: on M1 (ane-guide chapter 17), which does not say whether "
+        finding->evidence = "measured on M1 (ane-guide chapter 17), which does not say whether "
                             "the convolution's own padding counts";
         ak_doubt(finding, ANEKIT_FINDING_WARNING);
     }
@@ -199,7 +199,7 @@ static void check_pad(ak_checker *checker, const ak_op *op)
     }
     const char *mode = ak_op_string(op, "mode");
     if (pads_anything && checker->target.chip->generation == AK_M1 &&
-        (strcasecmp(mode, "reflect") == 0 || strcasecmp(mode, "symmetric") == 0)) {
+        strcasecmp(mode, "reflect") == 0) {
         ak_finding *finding = ak_flag(checker, NULL, "M1 cannot pad by reflection");
         finding->topic = "reflect";
         finding->fix = "concatenate reversed slices of the edges";

@@ -2,6 +2,7 @@
 #include "chip/checker.h"
 
 #define GATHERS "gather gather_along_axis gather_nd"
+#define BUFFER_OPS "tensor_buffer_to_tensor tensor_to_tensor_buffer"
 #define STATE_OPS "read_state write_state coreml_update_state"
 
 static void flag_doubtful_op(ak_checker *checker, const ak_op *op, const ak_op_support *row,
@@ -27,8 +28,9 @@ static void check_support(ak_checker *checker, const ak_op *op)
 {
     const ak_op_support *row = ak_op_support_find(op->def->name);
     ak_finding *finding = NULL;
-    if (ak_op_among(op, GATHERS " " STATE_OPS))
-        return; /* these have rules of their own */
+    /* The first two have rules of their own, and the last only describe a port. */
+    if (ak_op_among(op, GATHERS " " STATE_OPS " " BUFFER_OPS))
+        return;
     if (row->on[checker->target.chip->generation] != AK_SUPPORT_REJECTED)
         flag_doubtful_op(checker, op, row, &finding);
     else if (!ak_op_folds(op) || !ak_via_coreml(checker))
@@ -43,7 +45,8 @@ static void check_gather(ak_checker *checker, const ak_op *op)
 {
     const ak_value *indices = ak_op_arg(op, "indices");
     if (!indices->is_constant && !indices->tensor.data) {
-        ak_flag(checker, indices, "`%s` with run-time indices may fail to compile", op->def->name);
+        ak_flag(checker, indices, "`%s` with run-time indices %s", op->def->name,
+                ak_via_coreml(checker) ? "is beyond the engine" : "may fail to compile");
     } else if (checker->target.chip->generation == AK_M1) {
         ak_finding *finding =
             ak_flag(checker, NULL, "M1 takes `%s` only in one narrow form", op->def->name);
@@ -79,8 +82,7 @@ static bool check_activation_dtype(ak_checker *checker, const ak_value *value)
 {
     const ak_op *op = checker->op;
     /* A port's elements may be moved about on their way to or from a cast. */
-    bool only_moves = op->def->op_class == AK_CLASS_VIEW || op->def->op_class == AK_CLASS_MOVE ||
-                      ak_op_among(op, "identity concat stack " GATHERS);
+    bool only_moves = op->def->op_class == AK_CLASS_VIEW || op->def->op_class == AK_CLASS_MOVE;
     uint32_t refused = WIDE_TYPES | AK_DTYPE(ANEKIT_FP32) | (only_moves ? 0 : AK_BYTES);
     if (ak_op_among(op, "quantize dequantize conv_quantized"))
         refused = 0;
@@ -108,7 +110,8 @@ static void check_op_dtype(ak_checker *checker, const ak_op *op)
 {
     if (ak_op_is(op, "cast"))
         check_cast(checker, op);
-    else if (!ak_findings_refusal(checker->findings, op) && !ak_op_among(op, STATE_OPS))
+    else if (!ak_findings_refusal(checker->findings, op) &&
+             !ak_op_among(op, STATE_OPS " " BUFFER_OPS))
         ak_any_activation(checker, op, check_activation_dtype);
 }
 

@@ -209,6 +209,8 @@ static const ak_op_support ops[] = {
     {"sub", ALL(YES), AK_ON_ALL},
     {"tan", ALL(NO), GUIDE, .rewrite = "divide `sin` by `cos`"},
     {"tanh", ALL(YES), GUIDE | AK_ON_M4},
+    {"tensor_buffer_to_tensor", ALL(UNK), 0},
+    {"tensor_to_tensor_buffer", ALL(UNK), 0},
     {"threshold", ALL(YES), GUIDE},
     {"thresholded_relu", ALL(YES), GUIDE},
     {"tile", ALL(YES), GUIDE, .remark = "ane-guide lists factors of 2, 3, 4 and 8"},

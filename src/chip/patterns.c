@@ -28,7 +28,7 @@ static bool keeps_values(const ak_op *op)
         return false;
     if (ak_op_is(op, "cast"))
         return ak_value_is_float(ak_operand(op, 0)) && ak_value_is_float(op->results[0]);
-    return op->def->op_class == AK_CLASS_VIEW || ak_op_is(op, "identity");
+    return op->def->op_class == AK_CLASS_VIEW;
 }
 
 /* No real program has a longer run of reshapes, and the limit keeps every search constant. */

@@ -18,7 +18,7 @@ static const ak_rule rules[AK_RULE_END] = {
         "an optional parameter is omitted: `interleave` of `concat`, `mode` of `gelu`, or "
         "`epsilon` of `rsqrt`, `log` or `inverse`",
         "write the parameter out",
-        "forms without it failed (Orion, ane-train, rustane) and forms with it ran (ANEForge, "
+        "from failures without it (Orion, ane-train, rustane) and runs with it (ANEForge, "
         "maderix/ANE, Espresso); nobody isolated the cause"},
     [AK_RULE_NAMED_PARAMS] = {
         "named-params", AK_EFFECT_COMPILE, AK_ON_ALL, 0, ALL_BUT(M3),

@@ -1,0 +1,214 @@
+/* The public checker: fixes shapes, measures the samples, and checks each chip. */
+#include "chip/report.h"
+#include "passes/passes.h"
+
+static anekit_status find_input(const ak_func *func, const char *name, size_t *out,
+                                anekit_diags *diags)
+{
+    for (*out = 0; name && *out < func->body->param_count; ++*out) {
+        if (ak_streq(func->body->params[*out]->name, name))
+            return ANEKIT_OK;
+    }
+    return ak_fail_argument(diags, "function '%s' has no input '%s'", func->info.name,
+                            name ? name : "");
+}
+
+/* Gives `tensor`, which has the input's declared type, the array's shape and elements. */
+static anekit_status load_input(ak_arena *arena, const char *name, const anekit_array *array,
+                                ak_tensor *tensor, anekit_diags *diags)
+{
+    if (array) {
+        AK_TRY(ak_type_check(&array->type, NULL, diags));
+        if (!ak_type_is_static(&array->type) || !ak_shape_compatible(&array->type, &tensor->type))
+            return ak_fail(diags, ANEKIT_ERROR_ARGUMENT, "shape-mismatch", NULL,
+                           "input '%s' takes the shape %s, but its sample has %s", name,
+                           ak_shape_text(&tensor->type).text, ak_shape_text(&array->type).text);
+        memcpy(tensor->type.dims, array->type.dims, sizeof tensor->type.dims);
+    }
+    AK_TRY(ak_memory_check(ak_bytes(tensor), "a sample", diags));
+    tensor->data = ak_arena_alloc(arena, ak_bytes(tensor) + 1, 1);
+    if (!tensor->data)
+        return ak_fail_memory(diags);
+    anekit_status status =
+        array ? anekit_array_copy(&(anekit_array){tensor->type, tensor->data}, array, diags)
+              : ANEKIT_OK;
+    if (status != ANEKIT_OK)
+        ak_diags_add_context(diags, NULL, "input '%s'", name);
+    return status;
+}
+
+static anekit_status measure_sample(ak_arena *arena, const ak_func *func, ak_ranges *ranges,
+                                    const anekit_sample *sample, anekit_diags *diags)
+{
+    size_t count = func->body->param_count, index;
+    ak_tensor *inputs = AK_NEW(arena, ak_tensor, count + 1);
+    const anekit_array **arrays = AK_NEW(arena, const anekit_array *, count + 1);
+    if (!inputs || !arrays)
+        return ak_fail_memory(diags);
+    for (size_t i = 0; i < sample->input_count; i++) {
+        AK_TRY(find_input(func, sample->inputs[i].name, &index, diags));
+        arrays[index] = &sample->inputs[i].array;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const ak_value *input = func->body->params[i];
+        inputs[i] = input->tensor;
+        if (!arrays[i] && input->tensor.kind != AK_KIND_STATE)
+            return ak_fail_argument(diags, "a sample lacks input '%s', a %s", input->name,
+                                    ak_type_text(&input->tensor.type).text);
+        AK_TRY(load_input(arena, input->name, arrays[i], &inputs[i], diags));
+    }
+    return ak_ranges_measure(ranges, inputs, diags);
+}
+
+/* Samples run on the function as written, so that each may have shapes of its own. */
+static anekit_status measure(const ak_func *written, const anekit_check_options *options,
+                             ak_ranges *ranges, anekit_diags *diags)
+{
+    ak_ranges *measured;
+    ak_arena arena = {0};
+    anekit_status status = ak_ranges_create(written, &measured, diags);
+    for (size_t i = 0; i < options->sample_count && status == ANEKIT_OK; i++) {
+        status = measure_sample(&arena, written, measured, &options->samples[i], diags);
+        ak_arena_reset(&arena);
+    }
+    if (status == ANEKIT_OK)
+        status = ak_ranges_adopt(ranges, measured, diags);
+    ak_ranges_destroy(measured);
+    ak_arena_free(&arena);
+    return status;
+}
+
+static bool has_shape(const anekit_check_options *options, const char *name)
+{
+    for (size_t i = 0; i < options->shape_count; i++) {
+        if (options->shapes[i].name && ak_streq(options->shapes[i].name, name))
+            return true;
+    }
+    return false;
+}
+
+/* *fixed stays NULL where there is nothing to fix, or nothing to fix it to. */
+static anekit_status fix_shapes(const ak_func *func, const anekit_check_options *options,
+                                ak_module **fixed, anekit_diags *diags)
+{
+    bool is_flexible = false;
+    for (size_t i = 0; i < func->body->param_count; i++)
+        is_flexible |= !ak_type_is_static(&func->body->params[i]->tensor.type);
+    if (!is_flexible && options->shape_count == 0)
+        return ANEKIT_OK;
+
+    ak_arena arena = {0};
+    const anekit_sample *sample = options->sample_count ? options->samples : &(anekit_sample){0};
+    anekit_shape *shapes =
+        AK_NEW(&arena, anekit_shape, options->shape_count + sample->input_count + 1);
+    if (!shapes)
+        return ak_fail_memory(diags);
+    size_t count = 0;
+    for (; count < options->shape_count; count++)
+        shapes[count] = options->shapes[count];
+    for (size_t i = 0; i < sample->input_count; i++) {
+        if (sample->inputs[i].name && !has_shape(options, sample->inputs[i].name))
+            shapes[count++] = (anekit_shape){sample->inputs[i].name, sample->inputs[i].array.type};
+    }
+    anekit_status status = ak_specialize(func, shapes, count, fixed, count ? diags : NULL);
+    ak_arena_free(&arena);
+    return count ? status : ANEKIT_OK;
+}
+
+/* With `ranges` NULL, adds only that inputs are flexible, where the caller has not fixed them. */
+static anekit_status add_findings(anekit_report *report, const ak_func *func, ak_ranges *ranges,
+                                  const anekit_check_options *options, anekit_diags *diags)
+{
+    anekit_status status = ANEKIT_OK;
+    for (size_t target = 0; target < ak_report_target_count(report) && status == ANEKIT_OK;
+         target++) {
+        ak_findings findings;
+        status = ak_check(func, ranges, ak_report_target(report, target), &findings, diags);
+        for (size_t i = 0; i < findings.count; i++) {
+            const ak_finding *finding = &findings.items[i];
+            if (ranges || (finding->rule == AK_RULE_STATIC_SHAPE && !finding->op &&
+                           !has_shape(options, finding->value->name)))
+                ak_report_add(report, func, target, finding);
+        }
+        ak_findings_free(&findings);
+    }
+    return status;
+}
+
+static anekit_status check_function(anekit_report *report, const ak_func *written,
+                                    const anekit_check_options *options, anekit_diags *diags)
+{
+    ak_module *fixed = NULL;
+    ak_ranges *ranges = NULL;
+    AK_TRY(fix_shapes(written, options, &fixed, diags));
+    const ak_func *func = fixed ? fixed->funcs[0] : written;
+    anekit_status status = ak_ranges_create(func, &ranges, diags);
+    if (status == ANEKIT_OK && options->sample_count > 0)
+        status = measure(written, options, ranges, diags);
+    if (status == ANEKIT_OK && fixed)
+        status = add_findings(report, written, NULL, options, diags);
+    if (status == ANEKIT_OK)
+        status = add_findings(report, func, ranges, options, diags);
+    ak_ranges_destroy(ranges);
+    anekit_module_destroy(fixed);
+    return status;
+}
+
+static anekit_status check_module(anekit_report *report, const ak_module *module,
+                                  const anekit_check_options *options, anekit_diags *diags)
+{
+    for (size_t i = 0; i < options->sample_count; i++) {
+        if (!options->samples || (options->samples[i].input_count && !options->samples[i].inputs))
+            return ak_fail_argument(diags, "a sample is NULL");
+    }
+    if (options->shape_count && !options->shapes)
+        return ak_fail_argument(diags, "the shapes are NULL");
+    if (options->function || options->shape_count || options->sample_count) {
+        const ak_func *func;
+        AK_TRY(ak_module_find(module, options->function, &func, diags));
+        return check_function(report, func, options, diags);
+    }
+    for (size_t i = 0; i < module->func_count; i++)
+        AK_TRY(check_function(report, module->funcs[i], options, diags));
+    return ANEKIT_OK;
+}
+
+/* Either `module` or `load_diags` is given. */
+static anekit_status make_report(const ak_module *module, const anekit_diags *load_diags,
+                                 const anekit_check_options *given, anekit_report **out,
+                                 anekit_diags *diags)
+{
+    if (out)
+        *out = NULL;
+    if (!out || (!module && !load_diags))
+        return ak_fail_argument(diags, "checking needs a program and a place for the report");
+    anekit_check_options options;
+    anekit_report *report;
+    AK_TRY(ak_options_read(&options, sizeof options, given, diags));
+    AK_TRY(ak_report_create(&options, &report, diags));
+    for (size_t i = 0; i < anekit_diags_count(load_diags); i++) {
+        if (anekit_diags_at(load_diags, i)->severity == ANEKIT_SEVERITY_ERROR)
+            ak_report_add_invalid(report, anekit_diags_at(load_diags, i));
+    }
+    anekit_status status = module ? check_module(report, module, &options, diags) : ANEKIT_OK;
+    if (status == ANEKIT_OK)
+        status = ak_report_finish(report, diags);
+    if (status == ANEKIT_OK)
+        *out = report;
+    else
+        anekit_report_destroy(report);
+    return status;
+}
+
+anekit_status anekit_check(const anekit_module *module, const anekit_check_options *options,
+                           anekit_report **out, anekit_diags *diags)
+{
+    return make_report(module, NULL, options, out, diags);
+}
+
+anekit_status anekit_check_invalid(const anekit_diags *load_diags,
+                                   const anekit_check_options *options, anekit_report **out,
+                                   anekit_diags *diags)
+{
+    return make_report(NULL, load_diags, options, out, diags);
+}
