@@ -144,7 +144,10 @@ static anekit_status scale_axis(const ak_call *call, int param, int64_t *size)
 {
     double factor = ak_call_float(call, param);
     bool is_known = *size != ANEKIT_DIM_UNKNOWN;
-    double scaled = is_known ? floor(factor * (double)*size) : 1;
+    double scaled = is_known ? factor * (double)*size : 1;
+    /* In fp32, as coremltools multiplies: 0.7 is stored a little short, yet makes 7 pixels of 10.
+     */
+    scaled = factor == floor(factor) ? scaled : floor((double)(float)scaled);
     if (!(factor > 0 && scaled >= 1 && scaled <= (double)ANEKIT_MAX_TENSOR_BYTES))
         return ak_call_invalid(call, "%s is %g, which leaves no pixel or too many",
                                call->def->params[param].name, factor);

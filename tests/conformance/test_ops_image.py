@@ -77,6 +77,10 @@ def resize_cases(dtype):
         cuts = {"crop_height": [0, old[0] // 2], "crop_width": [2, 1]}
         yield Case("crop", {"x": Input(x)} | cuts, x[..., : old[0] - old[0] // 2, 2:-1], True)
 
+    x = normal(rng, (1, 1, 10, 10), dtype)
+    args = {"x": Input(x), "scale_factor_width": np.float32(0.7)}
+    yield Case("upsample_nearest_neighbor", args, interpolated(x, (10, 7), "nearest"), True)
+
     x = normal(rng, (1, 2, 3, 4, 5), dtype)
     args = {"x": Input(x), "shape": [7, 0, 2], "resized_dims": np.uint32(3)}
     y = interpolated(x, (7, 4, 2), "trilinear")
