@@ -1,4 +1,5 @@
 /* Opening devices by name. */
+#include "backend/cpu/cpu.h"
 #include "backend/ref/ref.h"
 #include "runtime/runtime.h"
 
@@ -11,6 +12,7 @@ enum {
 
 /* `auto` takes the first that opens. */
 static const ak_backend *const backends[] = {
+    &ak_cpu_backend,
     &ak_ref_backend,
 };
 

@@ -1,0 +1,95 @@
+/* The kernels other than products. They are written once, in the .inc files here, and compiled for
+ * each instruction set. Each works on one thread. Strides count elements. */
+#ifndef AK_CPU_KERNELS_KERNELS_H
+#define AK_CPU_KERNELS_KERNELS_H
+
+#include "backend/cpu/isa.h"
+#include "backend/cpu/kernels/program.h"
+
+/* A part of a strided copy. The dtypes are equal, or both are floats. */
+typedef struct ak_tile {
+    anekit_dtype to_dtype, from_dtype;
+    size_t rows, columns;
+    ptrdiff_t to_strides[2], from_strides[2];
+} ak_tile;
+
+typedef enum ak_reduction {
+    AK_REDUCE_SUM,
+    AK_REDUCE_SUM_ABS,
+    AK_REDUCE_SUM_SQUARE,
+    AK_REDUCE_MAX,
+    AK_REDUCE_MIN,
+    AK_REDUCE_PRODUCT,
+    AK_REDUCE_LOG_SUM_EXP,
+    AK_REDUCE_ARGMAX, /* these two give int32s */
+    AK_REDUCE_ARGMIN,
+    AK_REDUCE_SOFTMAX, /* gives as many elements as it takes */
+    AK_REDUCTION_COUNT,
+} ak_reduction;
+
+typedef struct ak_reducer {
+    /* Along each of `count` dense rows. */
+    void (*rows)(void *y, const float *x, size_t count, size_t length);
+    /* Down each of `count` adjacent columns. */
+    void (*columns)(void *y, const float *x, size_t count, size_t length, size_t stride);
+} ak_reducer;
+
+typedef struct ak_normalization {
+    size_t length;
+    float epsilon;
+    bool is_l2;
+    const float *gamma, *beta; /* along the row; either may be NULL */
+} ak_normalization;
+
+/* One channels-last window, which has at least one tap. */
+typedef struct ak_pooling {
+    ak_reduction kind; /* the sum, the greatest, or the root of the sum of squares */
+    size_t channels;
+    size_t taps[3], strides[3];
+    float scale;
+} ak_pooling;
+
+typedef struct ak_matrix {
+    const void *data;
+    anekit_dtype dtype;
+    ptrdiff_t row_stride, column_stride;
+} ak_matrix;
+
+#define AK_QUERY_BLOCK 64
+#define AK_KEY_BLOCK 96
+
+/* Attention for at most AK_QUERY_BLOCK queries of one head. */
+typedef struct ak_attention_block {
+    size_t queries, keys, depth, value_depth;
+    ak_matrix query, key, value, mask; /* the mask's data may be NULL */
+    float scale;                       /* of the scores, before the mask */
+    float *out;
+    ptrdiff_t out_stride;
+    float *scratch;
+} ak_attention_block;
+
+static inline size_t ak_attention_scratch_floats(size_t depth, size_t value_depth)
+{
+    size_t depths = ak_align_up(depth, 16) + ak_align_up(value_depth, 16);
+    return (AK_QUERY_BLOCK + AK_KEY_BLOCK) * depths +
+           (size_t)(2 * AK_KEY_BLOCK + 3) * AK_QUERY_BLOCK;
+}
+
+typedef void ak_lane_fn(void *y, const void *a, const void *b, const void *c, const float *k,
+                        size_t count);
+
+typedef struct ak_kernels {
+    /* Elements [first, first + count). */
+    void (*program)(const ak_program *program, size_t first, size_t count);
+    /* The instructions on their own. A result may be one of the operands. */
+    ak_lane_fn *const *lanes;
+    void (*copy)(const ak_tile *tile, void *to, const void *from);
+    const ak_reducer *reducers;
+    void (*normalize)(const ak_normalization *norm, float *y, const float *x, size_t rows);
+    void (*pool)(const ak_pooling *window, float *y, const float *x);
+    void (*attend)(const ak_attention_block *block);
+} ak_kernels;
+
+AK_ISA_DECLARE(ak_kernels, ak_kernels);
+
+#endif

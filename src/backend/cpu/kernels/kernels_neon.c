@@ -1,0 +1,3 @@
+#include "backend/cpu/simd/neon.h"
+
+#include "backend/cpu/kernels/kernels.inc"
