@@ -125,7 +125,10 @@ void ak_interpreter_set(ak_interpreter *interpreter, const ak_value *value, cons
 
 static anekit_status check_size(const ak_value *value, const ak_tensor *tensor, anekit_diags *diags)
 {
-    if (ak_tensor_is_static(tensor) && ak_shape_compatible(&value->tensor.type, &tensor->type))
+    /* make_list may leave dimensions open until the first write, and holds no data meanwhile. */
+    bool is_sized =
+        tensor->kind == AK_KIND_LIST ? tensor->list_length >= 0 : ak_type_is_static(&tensor->type);
+    if (is_sized && ak_shape_compatible(&value->tensor.type, &tensor->type))
         return ANEKIT_OK;
     return ak_fail(diags, ANEKIT_ERROR_RUN, "shape-mismatch", &value->loc,
                    "'%s' is declared as %s, but came out as %s", value->name,

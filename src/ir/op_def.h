@@ -87,7 +87,7 @@ struct ak_op_def {
     anekit_status (*eval)(ak_call *call);
 
     /* For AK_CLASS_UNARY and AK_CLASS_BINARY: one element. In a unary op, y and z are parameters 1
-     * and 2, where those are numbers. */
+     * and 2, where those are numbers; gelu's y is its mode. ak_unary_operands gives both. */
     double (*scalar)(double x, double y, double z);
 
     /* Optional: the cost in floating-point operations, where that is not one per element. */
