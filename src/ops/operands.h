@@ -72,4 +72,12 @@ static inline size_t ak_block_cursor_next(ak_block_cursor *cursor)
     return block;
 }
 
+/* Steps over up to *count elements that lie in one block, and says how many they were. */
+static inline size_t ak_block_cursor_take(ak_block_cursor *cursor, size_t *count)
+{
+    *count = AK_MIN(*count, cursor->left);
+    cursor->left -= *count - 1;
+    return ak_block_cursor_next(cursor);
+}
+
 #endif

@@ -69,11 +69,14 @@ static void dequantize(scaler *s, const ak_tensor *data, const uint8_t *mask, ak
     for (size_t first = 0; first < total; first += CHUNK) {
         size_t count = AK_MIN(CHUNK, total - first);
         ak_read_doubles(data, first, count, values);
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < count;) {
             while (mask && !ak_packed_field(mask, position++, 1))
                 ak_block_cursor_next(&s->cursor);
-            select_block(s, ak_block_cursor_next(&s->cursor));
-            values[i] = (values[i] - s->offset) * s->scale;
+            size_t run = mask ? 1 : count - i;
+            select_block(s, ak_block_cursor_take(&s->cursor, &run));
+            double scale = s->scale, offset = s->offset;
+            for (; run > 0; run--, i++)
+                values[i] = (values[i] - offset) * scale;
         }
         ak_write_doubles(result, first, count, values);
     }
