@@ -79,7 +79,7 @@ def test_classify(engine, tmp_path):
         ("random_uniform", {"shape": [2], "low": np.float16(0), "high": np.float32(1)}, "fp16"),
         ("random_categorical", {"x": [0.0], "size": 0}, "at least 1"),
         ("random_categorical", {"x": [0.0], "mode": "odds"}, "logits"),
-        ("classify", {"probabilities": [0.5, 0.5], "classes": ["cat"]}, "a class for each"),
+        ("classify", {"probabilities": [0.5, 0.5], "classes": ["cat"]}, "1 labels"),
     ],
 )
 def test_refusals(anekit, tmp_path, op, args, words):

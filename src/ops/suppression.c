@@ -1,4 +1,4 @@
-/* The ops that end a detector or a classifier: non_maximum_suppression and classify. */
+/* non_maximum_suppression. */
 #include "ops/operands.h"
 #include "ops/registry.h"
 
@@ -12,10 +12,6 @@ enum {
     MAX_BOXES,
     PER_CLASS_SUPPRESSION,
     SCORE_THRESHOLD
-};
-enum {
-    PROBABILITIES,
-    CLASSES
 };
 
 /* Boxes run along axis 1 up to ios16, and along axis 2 from ios17. */
@@ -156,41 +152,6 @@ static anekit_status suppression_eval(ak_call *call)
     return ANEKIT_OK;
 }
 
-/* Core ML's second result is a dictionary from class to probability. Here it is a vector in the
- * order of `classes`. */
-static anekit_status classify_infer(ak_call *call)
-{
-    const ak_tensor *classes = call->args[CLASSES];
-    const anekit_type *shape = &call->args[PROBABILITIES]->type;
-    int64_t count = (int64_t)ak_count(classes);
-    if (count == 0 || !ak_dims_agree(ak_dims_product(shape, 0, shape->rank), count))
-        return ak_call_invalid(call,
-                               "probabilities has shape %s and there are %" PRId64
-                               " classes, but there must be a class for each, and at least one",
-                               ak_shape_text(shape).text, count);
-    AK_TRY(ak_call_set_result_count(call, 2));
-    call->results[0].type = (anekit_type){classes->type.dtype};
-    call->results[1].type = (anekit_type){ANEKIT_FP32, 1, {count}};
-    return ANEKIT_OK;
-}
-
-static anekit_status classify_eval(ak_call *call)
-{
-    const ak_tensor *probabilities = call->args[PROBABILITIES], *classes = call->args[CLASSES];
-    size_t count = ak_count(probabilities), best = 0;
-    for (size_t i = 1; i < count; i++) {
-        double greatest = ak_get(probabilities, best);
-        if (ak_get(probabilities, i) > greatest || isnan(greatest))
-            best = i;
-    }
-    if (classes->type.dtype == ANEKIT_STRING)
-        *(const char **)call->results[0].data = ((const char *const *)classes->data)[best];
-    else
-        ak_set_int(&call->results[0], 0, ak_get_int(classes, best));
-    ak_copy_elements(&call->results[1], 0, probabilities, 0, count);
-    return ANEKIT_OK;
-}
-
 /* clang-format off */
 #define SUPPRESSION_PARAMS \
     {"boxes", AK_FLOATS, AK_SAME}, \
@@ -207,18 +168,10 @@ static const ak_param suppression_params[] = {
 };
 static const ak_param suppression_params_17[] = {SUPPRESSION_PARAMS, {0}};
 
-static const ak_param classify_params[] = {
-    {"probabilities", AK_DTYPE(ANEKIT_FP32)},
-    {"classes", AK_STRING | AK_DTYPE(ANEKIT_INT64), AK_KNOWN,
-     .kinds = 1U << AK_KIND_LIST | 1U << AK_KIND_TENSOR},
-    {0},
-};
-
-const ak_op_def ak_ops_detect[] = {
+const ak_op_def ak_ops_suppression[] = {
     {"non_maximum_suppression", 0, AK_CLASS_OTHER, suppression_params, suppression_infer,
      suppression_eval},
     {"non_maximum_suppression", 17, AK_CLASS_OTHER, suppression_params_17, suppression_infer,
      suppression_eval},
-    {"classify", 0, AK_CLASS_OTHER, classify_params, classify_infer, classify_eval},
     {0},
 };
