@@ -122,7 +122,7 @@ def literal(value, float_dtype=np.float32):
     else:
         array = narrowed(value, float_dtype)
         dtype = dtype_name(array.dtype)
-    return f"{type_text(dtype, array.shape)}({value_text(array.tolist())})"
+    return f"{type_text(dtype, array.shape)}({value_text(array.tolist() if array.size else [])})"
 
 
 def several(value):
