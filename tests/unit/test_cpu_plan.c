@@ -136,6 +136,31 @@ static void a_residual_block_is_its_convolutions(void **state)
     finish(&trial, "conv matmul conv", 1e-4);
 }
 
+static void few_output_channels_have_their_own_kernel(void **state)
+{
+    for (int rank = 3; rank <= 5; rank++) {
+        anekit_builder *b = anekit_builder_create();
+        anekit_type type = {ANEKIT_FP32, rank, {2, 7, 5, 6}};
+        type.dims[rank - 1] = 300;
+        const int64_t strides[] = {2, 1, 2}, dilations[] = {2, 2, 1};
+        size_t count = (size_t)rank - 2;
+        anekit_value *y =
+            ANEKIT_OP(b, "conv", {"x", trial_input(b, "x", type)},
+                      {"weight", weight(b, (anekit_type){ANEKIT_FP32, rank, {3, 7, 3, 3, 3}})},
+                      {"bias", weight(b, (anekit_type){ANEKIT_FP32, 1, {3}})},
+                      {"strides", anekit_builder_ints(b, strides + 3 - count, count)},
+                      {"dilations", anekit_builder_ints(b, dilations + 3 - count, count)},
+                      {"pad_type", anekit_builder_string(b, "same")});
+        cpu_trial trial;
+        trial_build(&trial, *state, b, y);
+        assert_string_equal(
+            ak_cpu_step(trial.executable, ak_cpu_step_count(trial.executable) - 1).name, "filter");
+        trial_fill(&trial, 1);
+        trial_compare(&trial, 1e-5, "filter");
+        trial_end(&trial);
+    }
+}
+
 static void transposes_fold_into_products(void **state)
 {
     anekit_builder *b = anekit_builder_create();
@@ -312,6 +337,7 @@ int main(void)
         cmocka_unit_test(runs_allocate_nothing),
         cmocka_unit_test(a_chain_is_one_step_between_the_ports),
         cmocka_unit_test(a_residual_block_is_its_convolutions),
+        cmocka_unit_test(few_output_channels_have_their_own_kernel),
         cmocka_unit_test(transposes_fold_into_products),
         cmocka_unit_test(memory_is_reused),
         cmocka_unit_test(a_cache_is_updated_and_read_in_place),

@@ -220,9 +220,13 @@ static anekit_value *attend(graph *g, anekit_value *x, const anekit_type *type)
                                 {"transpose_y", anekit_builder_bool(g->b, true)});
     y = ANEKIT_OP(g->b, "real_div", {"x", y},
                   {"y", anekit_builder_scalar(g->b, g->dtype, (double)type->dims[rows + 1])});
-    if (below(g, 2))
-        y = ANEKIT_OP(g->b, "add",
-                      {"x", shaped(g, &(anekit_type){g->dtype, 1, {type->dims[rows]}})}, {"y", y});
+    anekit_type mask = {g->dtype, 1 + (int)below(g, 2), {type->dims[rows], type->dims[rows]}};
+    if (below(g, 3) == 0)
+        y = ANEKIT_OP(g->b, "add", {"x", shaped(g, &mask)}, {"y", y});
+    else if (below(g, 2))
+        y = ANEKIT_OP(g->b, "select", {"a", anekit_builder_scalar(g->b, g->dtype, -2)}, {"b", y},
+                      {"cond", ANEKIT_OP(g->b, "less", {"x", constant(g, mask, 1)},
+                                         {"y", constant(g, mask, 1)})});
     y = ANEKIT_OP(g->b, "softmax", {"x", y});
     if (below(g, 2))
         grow(g, 1);
@@ -240,7 +244,10 @@ static anekit_value *window(graph *g, anekit_value *x, const anekit_type *type)
                          {"kernel_sizes", ints(g, sizes, type->rank - 2)},
                          {"strides", ints(g, ones, type->rank - 2)}, {"pad_type", text(g, "same")});
     int64_t groups = below(g, 2) ? 1 : channels;
-    anekit_type weight = {0, type->rank, {channels, channels / groups, sizes[0], sizes[1]}};
+    anekit_type weight = {0,
+                          type->rank,
+                          {groups == 1 && below(g, 2) ? 1 + below(g, 3) : channels,
+                           channels / groups, sizes[0], sizes[1]}};
     return ANEKIT_OP(g->b, "conv", {"x", x},
                      {"weight", constant(g, weight, 0.5 / (double)weight.dims[1])},
                      {"groups", integer(g, groups)}, {"pad_type", text(g, "same")});

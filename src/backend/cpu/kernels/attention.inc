@@ -54,7 +54,8 @@ static float_rows stage(const ak_matrix *matrix, size_t first, size_t rows, size
     return (float_rows){space, (ptrdiff_t)space_stride};
 }
 
-/* Loads the mask as [query][key] addends, and drops the trailing keys that it wholly hides. */
+/* Loads the mask as [query][key] numbers, or one row if the queries share it, and drops the
+ * trailing keys that it wholly hides. */
 static void stage_mask(attention_state *s, size_t first_key)
 {
     const ak_matrix *mask = &s->block->mask;
@@ -62,8 +63,9 @@ static void stage_mask(attention_state *s, size_t first_key)
     size_t count = s->key_count;
     float highest[AK_KEY_BLOCK];
     fill_lanes(highest, ak_float_bits(-INFINITY), AK_KEY_BLOCK);
-    vf magnitude = vf_zero();
-    for (size_t query = 0; query < s->block->queries; query++) {
+    vf magnitude = vf_zero(), if_true = vf_splat(s->block->hidden_score);
+    vf if_false = vf_splat(s->block->hidden_score == 0 ? -INFINITY : 0);
+    for (size_t query = 0; query < (mask->row_stride ? s->block->queries : 1); query++) {
         ptrdiff_t at =
             (ptrdiff_t)query * mask->row_stride + (ptrdiff_t)first_key * mask->column_stride;
         float *row = s->mask + query * AK_KEY_BLOCK;
@@ -72,7 +74,7 @@ static void stage_mask(attention_state *s, size_t first_key)
         for (size_t i = 0; i < count; i += VF_LANES) {
             vf addend = load_up_to(row + i, count - i);
             if (mask->dtype == ANEKIT_BOOL)
-                addend = vf_select(vf_eq(addend, vf_zero()), vf_splat(-INFINITY), vf_zero());
+                addend = vf_select(vf_eq(addend, vf_zero()), if_false, if_true);
             vf_store(row + i, addend);
             vf_store(highest + i, greater_of(addend, vf_load(highest + i)));
             magnitude = vf_add(magnitude, vf_abs(addend));
@@ -148,21 +150,37 @@ static void weigh_lanes(attention_state *s, float *scores, size_t query)
     vf_store(s->total + query, vf_fma(vf_load(s->total + query), rescale, sum));
 }
 
+static inline vf masked(const attention_state *s, vf scores, vf mask)
+{
+    if (s->block->hidden_score == 0)
+        return vf_add(scores, mask);
+    return vf_select(vf_eq(mask, vf_zero()), scores, mask);
+}
+
+static void mask_panel(const attention_state *s, size_t query)
+{
+    float *turned = s->scores + AK_KEY_BLOCK * PANEL;
+    bool is_shared = s->block->mask.row_stride == 0;
+    size_t count = AK_MIN(PANEL, s->block->queries - query);
+    if (!is_shared && count < PANEL)
+        fill_lanes(turned, 0, s->key_count * PANEL);
+    if (!is_shared)
+        transpose_lanes(turned, PANEL, s->mask + query * AK_KEY_BLOCK, AK_KEY_BLOCK, s->key_count,
+                        count);
+    for (size_t i = 0; i < s->key_count * PANEL; i += VF_LANES) {
+        vf mask = is_shared ? vf_splat(s->mask[i / PANEL]) : vf_load(turned + i);
+        vf_store(s->scores + i, masked(s, vf_load(s->scores + i), mask));
+    }
+}
+
 static void attend_panels(attention_state *s)
 {
     const ak_attention_block *block = s->block;
-    float ones[PANEL];
-    fill_lanes(ones, ak_float_bits(1), PANEL);
     for (size_t query = 0; query < block->queries; query += PANEL) {
-        if (s->has_mask) {
-            size_t count = AK_MIN(PANEL, block->queries - query);
-            if (count < PANEL)
-                memset(s->scores, 0, s->key_count * PANEL * sizeof(float));
-            transpose_lanes(s->scores, PANEL, s->mask + query * AK_KEY_BLOCK, AK_KEY_BLOCK,
-                            s->key_count, count);
-        }
-        multiply_panel(s->key_count, s->scores, s->has_mask ? ones : NULL, s->key.data,
-                       s->key.stride, 1, s->queries + query * s->depth, block->depth);
+        multiply_panel(s->key_count, s->scores, NULL, s->key.data, s->key.stride, 1,
+                       s->queries + query * s->depth, block->depth);
+        if (s->has_mask)
+            mask_panel(s, query);
         weigh_lanes(s, s->scores, query);
         weigh_lanes(s, s->scores + VF_LANES, query + VF_LANES);
         multiply_panel(block->value_depth, s->sums + query * s->value_depth, s->rescale + query,
@@ -209,14 +227,13 @@ VF_INLINE void add_values(size_t vectors, const attention_state *s, float *sums,
 
 static void attend_rows(attention_state *s)
 {
-    static const float no_constants[2];
     size_t width = s->block->value_depth;
     for (size_t query = 0; query < s->block->queries; query++) {
         float *scores = s->scores;
         score_keys(s, s->queries + query * s->depth);
-        if (s->has_mask)
-            add_lanes(scores, scores, s->mask + query * AK_KEY_BLOCK, scores, no_constants,
-                      s->key_count);
+        const float *mask = s->mask + (s->block->mask.row_stride ? query * AK_KEY_BLOCK : 0);
+        for (size_t i = 0; s->has_mask && i < s->key_count; i += VF_LANES)
+            vf_store(scores + i, masked(s, vf_load(scores + i), vf_load(mask + i)));
         float greatest = fmaxf(s->greatest[query], rough_max(scores, s->key_count));
         float shift = greatest == -INFINITY ? 0 : greatest;
         float rescale = expf(s->greatest[query] - shift);

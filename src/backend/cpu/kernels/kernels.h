@@ -49,6 +49,14 @@ typedef struct ak_pooling {
     float scale;
 } ak_pooling;
 
+/* Each output is the sum of runs of inputs times the runs of weights, which follow each other. */
+typedef struct ak_filter {
+    size_t run_count, run_length, pixel_step;
+    const size_t *run_offsets;
+    const float *weights;
+    float bias;
+} ak_filter;
+
 typedef struct ak_matrix {
     const void *data;
     anekit_dtype dtype;
@@ -63,6 +71,7 @@ typedef struct ak_attention_block {
     size_t queries, keys, depth, value_depth;
     ak_matrix query, key, value, mask; /* the mask's data may be NULL */
     float scale;                       /* of the scores, before the mask */
+    float hidden_score; /* unless 0, it replaces the score wherever a bool mask is true */
     float *out;
     ptrdiff_t out_stride;
     float *scratch;
@@ -87,6 +96,7 @@ typedef struct ak_kernels {
     const ak_reducer *reducers;
     void (*normalize)(const ak_normalization *norm, float *y, const float *x, size_t rows);
     void (*pool)(const ak_pooling *window, float *y, const float *x);
+    void (*filter)(const ak_filter *filter, float *y, const float *x, size_t count);
     void (*attend)(const ak_attention_block *block);
 } ak_kernels;
 

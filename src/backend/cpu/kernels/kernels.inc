@@ -7,6 +7,7 @@
 #include "backend/cpu/kernels/convert.inc"
 
 #include "backend/cpu/kernels/copy.inc"
+#include "backend/cpu/kernels/filter.inc"
 #include "backend/cpu/kernels/program.inc"
 #include "backend/cpu/kernels/reduce.inc"
 
@@ -19,5 +20,6 @@ const ak_kernels AK_ISA(ak_kernels) = {
     .reducers = reducers,
     .normalize = normalize,
     .pool = pool,
+    .filter = filter_row,
     .attend = attend,
 };

@@ -93,11 +93,13 @@ static inline vf rounded_to_fp16(vf a)
     return vf_load_fp16(halves);
 }
 
-static inline int32_t saturated(float a)
+/* The bits of an int32. The greatest float that fits one is 127 below its limit. */
+static inline vf saturated(vf a)
 {
-    if (a > -0x1p31F && a < 0x1p31F)
-        return (int32_t)a;
-    return a > 0 ? INT32_MAX : a < 0 ? INT32_MIN : 0;
+    vf fitting =
+        vf_select(vf_isnan(a), vf_zero(), vf_clamp(a, vf_splat(-0x1p31F), vf_splat(0x1p31F - 128)));
+    vf rest = vf_select(vf_ge(a, vf_splat(0x1p31F)), vf_splat(127), vf_zero());
+    return vf_from_bits(vi_add(vi_from_vf(fitting), vi_from_vf(rest)));
 }
 
 VECTOR_LANES(add, vf_add(a, b))
@@ -120,6 +122,7 @@ VECTOR_LANES(floor, vf_floor(a))
 VECTOR_LANES(ceil, vf_ceil(a))
 VECTOR_LANES(round_even, vf_round(a))
 VECTOR_LANES(round_fp16, rounded_to_fp16(a))
+VECTOR_LANES(to_int, saturated(a))
 VECTOR_LANES(sqrt, vf_sqrt(a))
 VECTOR_LANES(reciprocal, vf_div(vf_splat(1), a))
 VECTOR_LANES(exp, vf_exp(a))
@@ -133,7 +136,6 @@ VECTOR_LANES(gelu_tanh, gated(a, vf_gelu_tanh(a)))
 VECTOR_LANES(expm1, exp_minus_one(a))
 VECTOR_LANES(softplus, vf_softplus(a))
 PLAIN_LANES(select, bits_lane, bits_lane, a << 1 ? b : c)
-PLAIN_LANES(to_int, int_lane, float_lane, saturated(a))
 PLAIN_LANES(to_float, float_lane, int_lane, (float)a)
 PLAIN_LANES(int_add, bits_lane, bits_lane, a + b)
 PLAIN_LANES(int_sub, bits_lane, bits_lane, a - b)

@@ -13,7 +13,7 @@ enum {
 
 typedef struct attention_step {
     ak_attention shape;
-    float scale;
+    float scale, hidden_score;
     ak_ref addresses[TENSOR_COUNT], scratch;
     ak_matrices layouts[TENSOR_COUNT];
     anekit_dtype dtypes[TENSOR_COUNT];
@@ -49,6 +49,7 @@ static void attend_blocks(const void *context, size_t begin, size_t end, size_t 
             .value = matrix_at(step, AK_ATTENTION_VALUE, head, 0),
             .mask = matrix_at(step, AK_ATTENTION_MASK, head, row),
             .scale = step->scale,
+            .hidden_score = step->hidden_score,
             .out = (float *)out.data,
             .out_stride = out.row_stride,
             .scratch = (float *)ak_at(step->scratch) + thread * step->scratch_floats,
@@ -77,7 +78,8 @@ static void describe(attention_step *step, int tensor, const ak_cpu_view *view, 
 }
 
 /* The views are the query, key, value and mask, of which the last may be zeroed. */
-static bool emit_attention(ak_compiler *c, const ak_cpu_view *views, double scale)
+static bool emit_attention(ak_compiler *c, const ak_cpu_view *views, double scale,
+                           double hidden_score)
 {
     anekit_type type = ak_working_type(ak_result_type(c));
     int rows = type.rank - 2;
@@ -85,7 +87,8 @@ static bool emit_attention(ak_compiler *c, const ak_cpu_view *views, double scal
     attention_step step = {.shape = {type.dims[rows], key->dims[key->rank - 2],
                                      key->dims[key->rank - 1], type.dims[rows + 1], type,
                                      ak_dims_product(&type, 0, rows)},
-                           .scale = (float)scale};
+                           .scale = (float)scale,
+                           .hidden_score = (float)hidden_score};
     step.shape.batch.rank = rows;
     const int64_t sizes[][2] = {{step.shape.queries, step.shape.depth},
                                 {step.shape.keys, step.shape.depth},
@@ -120,7 +123,7 @@ static bool lower_attention(ak_compiler *c, const ak_call *call, int variant)
     for (int tensor = 0; tensor <= AK_ATTENTION_MASK && call->args[tensor]; tensor++)
         views[tensor] = ak_argument(c, tensor);
     const anekit_type *query = &views[AK_ATTENTION_QUERY].type;
-    return emit_attention(c, views, 1 / sqrt((double)query->dims[query->rank - 1]));
+    return emit_attention(c, views, 1 / sqrt((double)query->dims[query->rank - 1]), 0);
 }
 
 static bool lower_pattern(ak_compiler *c, const ak_call *call, int variant)
@@ -137,7 +140,7 @@ static bool lower_pattern(ak_compiler *c, const ak_call *call, int variant)
         ak_op_int(c->op, "transpose_y") ? ak_view_transposed(&value) : value,
         pattern.mask ? ak_view_get(c, pattern.mask) : (ak_cpu_view){0},
     };
-    return emit_attention(c, views, pattern.scale);
+    return emit_attention(c, views, pattern.scale, pattern.hidden_score);
 }
 
 const ak_lowering ak_attention_lowerings[] = {

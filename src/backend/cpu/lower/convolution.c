@@ -156,8 +156,7 @@ static bool lower_conv(ak_compiler *c, const ak_call *call, int transposed)
     if ((transposed ? ak_conv_transpose_window : ak_conv_window)(call, &window) != ANEKIT_OK ||
         !ak_is_float(call->args[AK_CONV_WEIGHT]))
         return false;
-    const ak_tensor *addend = call->args[AK_CONV_BIAS];
-    ak_cpu_view bias = addend ? ak_dense_floats(c, call, addend) : (ak_cpu_view){0};
+    ak_cpu_view bias = ak_dense_floats(c, call, call->args[AK_CONV_BIAS]);
     bool channels_first = c->values[c->op->results[0]->id].layout == AK_WANTS_ROW_MAJOR &&
                           ak_window_volume(window.out) > 1;
     ak_cpu_view out = !transposed && is_pointwise(&window)

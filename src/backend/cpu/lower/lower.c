@@ -2,10 +2,10 @@
 
 /* The first that accepts an op gets it. */
 static const ak_lowering *const families[] = {
-    ak_elementwise_lowerings, ak_movement_lowerings,  ak_slice_lowerings,
-    ak_gather_lowerings,      ak_attention_lowerings, ak_product_lowerings,
-    ak_convolution_lowerings, ak_reduction_lowerings, ak_spatial_lowerings,
-    ak_recurrent_lowerings,
+    ak_elementwise_lowerings, ak_movement_lowerings,    ak_slice_lowerings,
+    ak_gather_lowerings,      ak_attention_lowerings,   ak_product_lowerings,
+    ak_filter_lowerings,      ak_convolution_lowerings, ak_reduction_lowerings,
+    ak_spatial_lowerings,     ak_recurrent_lowerings,
 };
 
 bool ak_known_from(const ak_call *call, int first)
@@ -27,6 +27,8 @@ const ak_value *ak_value_of(const ak_call *call, const ak_tensor *tensor)
 
 ak_cpu_view ak_dense_floats(ak_compiler *c, const ak_call *call, const ak_tensor *tensor)
 {
+    if (!tensor)
+        return (ak_cpu_view){0};
     return ak_require_value(c, ak_value_of(call, tensor), ANEKIT_FP32, NULL);
 }
 

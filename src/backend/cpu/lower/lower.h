@@ -4,6 +4,7 @@
 
 #include "backend/cpu/plan/copy.h"
 #include "backend/cpu/plan/fuse.h"
+#include "ops/pad.h"
 
 /* Emits the steps of c->op and binds its results. Every argument and result is planned, and none is
  * empty. It may decline by returning false, which leaves the op to its descriptor's `eval`. */
@@ -17,9 +18,9 @@ typedef struct ak_lowering {
 
 /* Each ends with {0}. */
 extern const ak_lowering ak_elementwise_lowerings[], ak_movement_lowerings[], ak_slice_lowerings[],
-    ak_gather_lowerings[], ak_product_lowerings[], ak_convolution_lowerings[],
-    ak_reduction_lowerings[], ak_spatial_lowerings[], ak_recurrent_lowerings[],
-    ak_attention_lowerings[];
+    ak_gather_lowerings[], ak_product_lowerings[], ak_filter_lowerings[],
+    ak_convolution_lowerings[], ak_reduction_lowerings[], ak_spatial_lowerings[],
+    ak_recurrent_lowerings[], ak_attention_lowerings[];
 
 void ak_lower_block(ak_compiler *c, const ak_block *block);
 
@@ -38,6 +39,10 @@ void ak_lower_to_interpreter(ak_compiler *c);
  * copy. */
 ak_cpu_view ak_updatable(ak_compiler *c, bool needs_dense, bool needs_working_type);
 
+/* A padded copy in the working type, dense in `order`. */
+ak_cpu_view ak_padded(ak_compiler *c, const ak_cpu_view *x, const ak_pad *pad,
+                      const ak_order *order);
+
 /* Whether each argument from parameter `first` on is omitted or has data. */
 bool ak_known_from(const ak_call *call, int first);
 
@@ -53,7 +58,7 @@ static inline bool ak_is_float(const ak_tensor *tensor)
 
 /* The value behind one of a call's tensors, such as those that the ops' geometry points to. */
 const ak_value *ak_value_of(const ak_call *call, const ak_tensor *tensor);
-/* That value as dense, row-major floats. */
+/* That value as dense, row-major floats. NULL gives a zeroed view. */
 ak_cpu_view ak_dense_floats(ak_compiler *c, const ak_call *call, const ak_tensor *tensor);
 
 #endif

@@ -1,7 +1,6 @@
 /* Ops that only rearrange elements: views where strides can do it, else strided copies. */
 #include "backend/cpu/lower/lower.h"
 #include "ops/concat.h"
-#include "ops/pad.h"
 #include "ops/transpose.h"
 
 bool ak_lower_view(ak_compiler *c, const ak_call *call, int variant)
@@ -132,6 +131,26 @@ static void fill_border(ak_compiler *c, const ak_pad *pad, const ak_cpu_view *re
     ak_emit_copy(c, &border, &source);
 }
 
+ak_cpu_view ak_padded(ak_compiler *c, const ak_cpu_view *x, const ak_pad *pad,
+                      const ak_order *order)
+{
+    anekit_type type = ak_working_type(&x->type);
+    for (int axis = 0; axis < type.rank; axis++)
+        type.dims[axis] += pad->before[axis] + pad->after[axis];
+    ak_cpu_view whole = ak_new_view(c, &type, order);
+    ak_cpu_view region = whole;
+    for (int axis = 0; axis < type.rank; axis++)
+        region = ak_view_slice(&region, axis, pad->before[axis], x->type.dims[axis], 1);
+    ak_emit_copy(c, &region, x);
+    for (int axis = type.rank; axis-- > 0;) {
+        int64_t end = pad->before[axis] + x->type.dims[axis];
+        region = ak_view_slice(&region, axis, -pad->before[axis], type.dims[axis], 1);
+        fill_border(c, pad, &region, axis, 0, pad->before[axis], pad->before[axis]);
+        fill_border(c, pad, &region, axis, end, pad->after[axis], end - 1);
+    }
+    return whole;
+}
+
 static bool lower_pad(ak_compiler *c, const ak_call *call, int variant)
 {
     (void)variant;
@@ -139,22 +158,10 @@ static bool lower_pad(ak_compiler *c, const ak_call *call, int variant)
     if (ak_pad_resolve(call, &pad) != ANEKIT_OK || !pad.is_known)
         return false;
     ak_cpu_view x = ak_argument(c, 0);
-    if (ak_shape_equal(&x.type, ak_result_type(c)))
-        return ak_yield(c, &x);
-    anekit_type type = ak_working_type(ak_result_type(c));
     ak_order order = ak_view_order(&x);
-    ak_cpu_view whole = ak_new_view(c, &type, &order);
-    ak_cpu_view region = whole;
-    for (int axis = 0; axis < type.rank; axis++)
-        region = ak_view_slice(&region, axis, pad.before[axis], x.type.dims[axis], 1);
-    ak_emit_copy(c, &region, &x);
-    for (int axis = type.rank; axis-- > 0;) {
-        int64_t end = pad.before[axis] + x.type.dims[axis];
-        region = ak_view_slice(&region, axis, -pad.before[axis], type.dims[axis], 1);
-        fill_border(c, &pad, &region, axis, 0, pad.before[axis], pad.before[axis]);
-        fill_border(c, &pad, &region, axis, end, pad.after[axis], end - 1);
-    }
-    return ak_yield(c, &whole);
+    if (!ak_shape_equal(&x.type, ak_result_type(c)))
+        x = ak_padded(c, &x, &pad, &order);
+    return ak_yield(c, &x);
 }
 
 static bool lower_tile(ak_compiler *c, const ak_call *call, int variant)

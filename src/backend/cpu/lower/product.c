@@ -182,7 +182,7 @@ static bool lower_linear(ak_compiler *c, const ak_call *call, int variant)
         return false;
     ak_cpu_view x = ak_argument(c, 0);
     ak_cpu_view weight = ak_argument(c, 1);
-    ak_cpu_view bias = call->args[2] ? ak_dense_floats(c, call, call->args[2]) : (ak_cpu_view){0};
+    ak_cpu_view bias = ak_dense_floats(c, call, call->args[2]);
     ak_cpu_view out = ak_emit_linear(c, &x, &weight, &bias);
     return ak_yield(c, &out);
 }

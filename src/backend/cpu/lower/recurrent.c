@@ -122,11 +122,6 @@ static anekit_status run_recurrent(void *data, ak_run *run)
     return ANEKIT_OK;
 }
 
-static ak_cpu_view optional_floats(ak_compiler *c, const ak_call *call, const ak_tensor *tensor)
-{
-    return tensor ? ak_dense_floats(c, call, tensor) : (ak_cpu_view){0};
-}
-
 /* Plans h times the transpose of `count` rows of the weight, from `first`. */
 static ak_product plan_rows(ak_compiler *c, ak_cpu_view h, const ak_cpu_view *weight, int64_t first,
                             int64_t count)
@@ -155,9 +150,9 @@ static void emit_direction(ak_compiler *c, const ak_call *call, const ak_recurre
     ak_cpu_view x = ak_argument(c, 0);
     ak_cpu_view weight_ih = ak_view_get(c, ak_value_of(call, weights->weight_ih));
     ak_cpu_view weight_hh = ak_view_get(c, ak_value_of(call, weights->weight_hh));
-    ak_cpu_view input_bias = optional_floats(c, call, weights->input_bias);
-    ak_cpu_view bias = optional_floats(c, call, weights->bias);
-    ak_cpu_view peephole = optional_floats(c, call, weights->peephole);
+    ak_cpu_view input_bias = ak_dense_floats(c, call, weights->input_bias);
+    ak_cpu_view bias = ak_dense_floats(c, call, weights->bias);
+    ak_cpu_view peephole = ak_dense_floats(c, call, weights->peephole);
     x = ak_require(c, &x, x.type.dtype, NULL);
     ak_cpu_view from_x = ak_emit_linear(c, &x, &weight_ih, &input_bias);
     ak_cpu_view own[3];

@@ -204,10 +204,8 @@ static bool lower_norm(ak_compiler *c, const ak_call *call, int variant)
     ak_order order = with_axes_last(&x, norm.axes, &step.norm.length);
     x = ak_require_value(c, c->op->args[0].values[0], ANEKIT_FP32, &order);
     bool is_along_rows = norm.affine_axes == norm.axes;
-    ak_cpu_view gamma =
-        is_along_rows && norm.gamma ? ak_dense_floats(c, call, norm.gamma) : (ak_cpu_view){0};
-    ak_cpu_view beta =
-        is_along_rows && norm.beta ? ak_dense_floats(c, call, norm.beta) : (ak_cpu_view){0};
+    ak_cpu_view gamma = ak_dense_floats(c, call, is_along_rows ? norm.gamma : NULL);
+    ak_cpu_view beta = ak_dense_floats(c, call, is_along_rows ? norm.beta : NULL);
     ak_cpu_view y = ak_new_view(c, &x.type, &order);
     step.y = ak_writes(c, &y);
     step.x = ak_reads(c, &x);

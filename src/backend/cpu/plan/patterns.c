@@ -52,13 +52,19 @@ bool ak_match_attention(const ak_op *op, ak_attention_pattern *out)
         return false;
     const ak_value *logits = weights->op->args[0].values[0];
     *out = (ak_attention_pattern){.scale = 1, .inner = {weights}, .inner_count = 1};
-    if (!is_inner(logits, weights, "add"))
+    bool selects = is_inner(logits, weights, "select");
+    if (!selects && !is_inner(logits, weights, "add"))
         return match_scores(logits, weights, out);
-    for (int side = 0; side < 2; side++) {
-        *out = (ak_attention_pattern){
-            NULL, logits->op->args[1 - side].values[0], 1, {weights, logits}, 2};
+    const ak_arg *args = logits->op->args;
+    double hidden_score =
+        selects && is_known_scalar(args[1].values[0]) ? ak_get(&args[1].values[0]->tensor, 0) : 0;
+    if (selects && !(hidden_score < 0))
+        return false;
+    for (int side = 0; side < (selects ? 1 : 2); side++) {
+        *out = (ak_attention_pattern){NULL,         args[side].values[0], 1,
+                                      hidden_score, {weights, logits},    2};
         if (ak_type_is_static(&out->mask->tensor.type) &&
-            match_scores(logits->op->args[side].values[0], weights, out))
+            match_scores(args[selects ? 2 : 1 - side].values[0], weights, out))
             return true;
     }
     return false;

@@ -10,6 +10,7 @@ typedef struct ak_attention_pattern {
     const ak_op *scores;  /* the first matmul */
     const ak_value *mask; /* or NULL */
     double scale;
+    double hidden_score; /* unless 0, select(mask, hidden_score, ...) stands for the addition */
     const ak_value *inner[4]; /* the values that nothing else reads, which need not exist */
     size_t inner_count;
 } ak_attention_pattern;
