@@ -19,8 +19,9 @@ bool dense_one_in(uint64_t *seed, int64_t odds)
 
 void *dense_allocate(size_t bytes)
 {
-    void *memory = NULL;
-    if (posix_memalign(&memory, AK_DENSE_SCRATCH_ALIGNMENT, AK_MAX(bytes, 1)) != 0)
+    size_t alignment = AK_DENSE_SCRATCH_ALIGNMENT;
+    void *memory = aligned_alloc(alignment, ak_align_up(AK_MAX(bytes, 1), alignment));
+    if (!memory)
         abort();
     return memset(memory, 0xff, bytes);
 }
