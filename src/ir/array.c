@@ -1,4 +1,5 @@
 /* Strided copies with conversion. */
+#include "base/storage.h"
 #include "ir/tensor.h"
 
 #include <math.h>
@@ -119,4 +120,25 @@ anekit_status anekit_array_copy(const anekit_array *to, const anekit_array *from
     if (!ak_shape_equal(&to->type, &from->type))
         return refuse_shapes(to, from, diags);
     return copy_checked(to, from, diags);
+}
+
+anekit_status anekit_array_create(const anekit_type *type, anekit_array **out, anekit_diags *diags)
+{
+    if (out)
+        *out = NULL;
+    if (!type || !out)
+        return ak_fail_argument(diags, "the type or the place for the array is NULL");
+    AK_TRY(check_array(&(anekit_array){*type, out}, diags));
+    size_t header_bytes = ak_align_up(sizeof **out, AK_MEMORY_ALIGNMENT);
+    void *memory;
+    AK_TRY(ak_memory_alloc(header_bytes + anekit_type_bytes(type), ak_type_text(type).text, &memory,
+                           diags));
+    *out = memory;
+    **out = (anekit_array){*type, (char *)memory + header_bytes};
+    return ANEKIT_OK;
+}
+
+void anekit_array_destroy(anekit_array *array)
+{
+    ak_memory_free(array);
 }

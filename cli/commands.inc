@@ -1,0 +1,3 @@
+CLI_COMMAND(run)
+CLI_COMMAND(inspect)
+CLI_COMMAND(convert)
