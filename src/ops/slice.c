@@ -191,31 +191,21 @@ static anekit_status update_eval(ak_call *call)
     return ANEKIT_OK;
 }
 
-static const ak_param by_index_params[] = {
-    {"x", AK_VALUES},
-    {"begin", AK_INTS},
-    {"end", AK_INTS},
-    {"stride", AK_INTS, AK_KNOWN | AK_OPTIONAL},
-    {"begin_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},
-    {"end_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},
-    {"squeeze_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},
-    {0},
-};
+/* clang-format off */
+#define INDEX_BOUNDS                                                                               \
+    {"begin", AK_INTS},                                                                            \
+    {"end", AK_INTS},                                                                              \
+    {"stride", AK_INTS, AK_KNOWN | AK_OPTIONAL},                                                   \
+    {"begin_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},                                               \
+    {"end_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},                                                 \
+    {"squeeze_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL}
+/* clang-format on */
 
+static const ak_param by_index_params[] = {{"x", AK_VALUES}, INDEX_BOUNDS, {0}};
 static const ak_param by_size_params[] = {
     {"x", AK_VALUES}, {"begin", AK_INTS}, {"size", AK_INTS}, {0}};
-
 static const ak_param update_params[] = {
-    {"x", AK_VALUES, AK_SAME},
-    {"update", AK_VALUES, AK_SAME},
-    {"begin", AK_INTS},
-    {"end", AK_INTS},
-    {"stride", AK_INTS, AK_KNOWN | AK_OPTIONAL},
-    {"begin_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},
-    {"end_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},
-    {"squeeze_mask", AK_BOOL, AK_KNOWN | AK_OPTIONAL},
-    {0},
-};
+    {"x", AK_VALUES, AK_SAME}, {"update", AK_VALUES, AK_SAME}, INDEX_BOUNDS, {0}};
 
 const ak_op_def ak_ops_slice[] = {
     {"slice_by_index", 0, AK_CLASS_MOVE, by_index_params, slice_infer, slice_eval},
