@@ -149,8 +149,9 @@ static void hide_later_keys(ak_tensor *mask, int64_t keys)
 
 static void check_attention(void *device, uint64_t round)
 {
-    static const int64_t shapes[][4] = {{1, 1, 1, 1},   {1, 300, 64, 64}, {3, 97, 20, 135},
-                                        {17, 33, 5, 9}, {70, 200, 32, 8}, {130, 130, 16, 23}};
+    static const int64_t shapes[][4] = {{1, 1, 1, 1},      {1, 300, 64, 64},  {3, 97, 20, 135},
+                                        {2, 100, 128, 64}, {8, 50, 33, 40},   {17, 33, 5, 9},
+                                        {70, 200, 32, 8},  {130, 130, 16, 23}};
     for (size_t i = 0; i < 3 * AK_COUNT(shapes); i++) {
         const int64_t *size = shapes[i / 3];
         anekit_dtype dtype = (i + round) % 2 ? ANEKIT_FP16 : ANEKIT_FP32;
@@ -175,6 +176,29 @@ static void check_attention(void *device, uint64_t round)
     }
 }
 
+/* One token's heads in groups that share a cache, as in decoding. */
+static void check_grouped_attention(void *device, uint64_t round)
+{
+    for (int64_t group = 1; group <= 19; group += 3) {
+        anekit_builder *b = anekit_builder_create();
+        anekit_dtype dtype = round % 2 ? ANEKIT_FP32 : ANEKIT_FP16;
+        anekit_value *cache =
+            trial_input(b, "cache", (anekit_type){dtype, 4, {2, 1, 110, 36 + group}});
+        cache = ANEKIT_OP(b, "tile", {"x", cache}, {"reps", ANEKIT_INTS(b, 1, group, 1, 1)});
+        anekit_value *query =
+            trial_input(b, "q", (anekit_type){dtype, 4, {2, group, 1, 36 + group}});
+        anekit_value *mask =
+            trial_input(b, "m", (anekit_type){dtype, 3, {group % 2 ? group : 1, 1, 110}});
+        cpu_trial trial;
+        trial_build(&trial, device, b,
+                    ANEKIT_OP(b, "scaled_dot_product_attention", {"query", query}, {"key", cache},
+                              {"value", cache}, {"attn_mask", mask}));
+        trial_fill(&trial, round);
+        trial_compare(&trial, dtype == ANEKIT_FP16 ? 1e-3 : 1e-5, "grouped attention");
+        trial_end(&trial);
+    }
+}
+
 static void agrees_everywhere(void **state)
 {
     on_every_cpu(*(void (**)(void *, uint64_t)) * state);
@@ -182,14 +206,16 @@ static void agrees_everywhere(void **state)
 
 int main(void)
 {
-    static void (*checks[])(void *, uint64_t) = {check_unary, check_binary, check_casts,
-                                                 check_reductions, check_attention};
+    static void (*checks[])(void *, uint64_t) = {check_unary,     check_binary,
+                                                 check_casts,     check_reductions,
+                                                 check_attention, check_grouped_attention};
     const struct CMUnitTest tests[] = {
         {"unary ops", agrees_everywhere, .initial_state = &checks[0]},
         {"binary ops", agrees_everywhere, .initial_state = &checks[1]},
         {"casts", agrees_everywhere, .initial_state = &checks[2]},
         {"reductions", agrees_everywhere, .initial_state = &checks[3]},
         {"attention", agrees_everywhere, .initial_state = &checks[4]},
+        {"grouped attention", agrees_everywhere, .initial_state = &checks[5]},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

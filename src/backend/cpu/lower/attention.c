@@ -77,6 +77,23 @@ static void describe(attention_step *step, int tensor, const ak_cpu_view *view, 
     memcpy(step->layouts[tensor].batch_strides, view->strides, sizeof view->strides);
 }
 
+/* Heads that share their keys and values, with one query each, are one head with several. */
+static void group_queries(attention_step *step)
+{
+    ak_attention *shape = &step->shape;
+    for (int axis = 0; axis < shape->batch.rank && shape->queries == 1; axis++) {
+        if (step->layouts[AK_ATTENTION_KEY].batch_strides[axis] != 0 ||
+            step->layouts[AK_ATTENTION_VALUE].batch_strides[axis] != 0)
+            continue;
+        shape->queries = shape->batch.dims[axis];
+        shape->batch_count /= shape->queries;
+        shape->batch.dims[axis] = 1;
+        const int by_query[] = {AK_ATTENTION_QUERY, AK_ATTENTION_MASK, OUT};
+        for (size_t i = 0; i < AK_COUNT(by_query); i++)
+            step->layouts[by_query[i]].row_stride = step->layouts[by_query[i]].batch_strides[axis];
+    }
+}
+
 /* The views are the query, key, value and mask, of which the last may be zeroed. */
 static bool emit_attention(ak_compiler *c, const ak_cpu_view *views, double scale,
                            double hidden_score)
@@ -107,6 +124,7 @@ static bool emit_attention(ak_compiler *c, const ak_cpu_view *views, double scal
     }
     ak_cpu_view out = ak_new_view(c, &type, &order);
     describe(&step, OUT, &out, ak_writes(c, &out));
+    group_queries(&step);
     step.query_blocks = ((size_t)step.shape.queries + AK_QUERY_BLOCK - 1) / AK_QUERY_BLOCK;
     step.scratch_floats =
         ak_attention_scratch_floats((size_t)step.shape.depth, (size_t)step.shape.value_depth);
