@@ -128,13 +128,29 @@ static attention_state begin_attention(const ak_attention_block *block, bool in_
     return s;
 }
 
+static void summarize_mask(const ak_attention_block *block)
+{
+    attention_state s = {block, .mask = block->scratch};
+    for (size_t first = 0; first < block->keys; first += AK_KEY_BLOCK) {
+        s.key_count = AK_MIN(AK_KEY_BLOCK, block->keys - first);
+        stage_mask(&s, first);
+        block->summaries[first / AK_KEY_BLOCK] =
+            (ak_mask_summary){(uint16_t)s.key_count, s.has_mask};
+    }
+}
+
 static void attend(const ak_attention_block *block)
 {
     bool in_panels = block->queries > FEW_QUERIES;
     attention_state s = begin_attention(block, in_panels);
     for (size_t first = 0; first < block->keys; first += AK_KEY_BLOCK) {
         s.key_count = AK_MIN(AK_KEY_BLOCK, block->keys - first);
-        if (block->mask.data)
+        s.has_mask = block->mask.data != NULL;
+        if (block->summaries) {
+            s.key_count = block->summaries[first / AK_KEY_BLOCK].key_count;
+            s.has_mask = block->summaries[first / AK_KEY_BLOCK].changes_scores;
+        }
+        if (s.has_mask && s.key_count > 0)
             stage_mask(&s, first);
         if (s.key_count == 0)
             continue;

@@ -66,12 +66,19 @@ typedef struct ak_matrix {
 #define AK_QUERY_BLOCK 64
 #define AK_KEY_BLOCK 96
 
+/* What a mask does to one block of keys. */
+typedef struct ak_mask_summary {
+    uint16_t key_count; /* up to the last that some query may see */
+    uint16_t changes_scores;
+} ak_mask_summary;
+
 /* Attention for at most AK_QUERY_BLOCK queries of one head. */
 typedef struct ak_attention_block {
     size_t queries, keys, depth, value_depth;
     ak_matrix query, key, value, mask; /* the mask's data may be NULL */
     float scale;                       /* of the scores, before the mask */
-    float hidden_score; /* unless 0, it replaces the score wherever a bool mask is true */
+    float hidden_score;         /* unless 0, it replaces the score wherever a bool mask is true */
+    ak_mask_summary *summaries; /* by block of keys; may be NULL */
     float *out;
     ptrdiff_t out_stride;
     float *scratch;
@@ -97,6 +104,8 @@ typedef struct ak_kernels {
     void (*normalize)(const ak_normalization *norm, float *y, const float *x, size_t rows);
     void (*pool)(const ak_pooling *window, float *y, const float *x);
     void (*filter)(const ak_filter *filter, float *y, const float *x, size_t count);
+    /* Fills in the summaries, for heads that share a mask. */
+    void (*summarize_mask)(const ak_attention_block *block);
     void (*attend)(const ak_attention_block *block);
 } ak_kernels;
 

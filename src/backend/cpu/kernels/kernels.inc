@@ -21,5 +21,6 @@ const ak_kernels AK_ISA(ak_kernels) = {
     .normalize = normalize,
     .pool = pool,
     .filter = filter_row,
+    .summarize_mask = summarize_mask,
     .attend = attend,
 };

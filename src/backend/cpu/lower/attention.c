@@ -14,10 +14,10 @@ enum {
 typedef struct attention_step {
     ak_attention shape;
     float scale, hidden_score;
-    ak_ref addresses[TENSOR_COUNT], scratch;
+    ak_ref addresses[TENSOR_COUNT], scratch, summaries;
     ak_matrices layouts[TENSOR_COUNT];
     anekit_dtype dtypes[TENSOR_COUNT];
-    size_t query_blocks, scratch_floats;
+    size_t query_blocks, key_blocks, scratch_floats;
 } attention_step;
 
 static ak_matrix matrix_at(const attention_step *step, int tensor, size_t head, size_t row)
@@ -31,29 +31,41 @@ static ak_matrix matrix_at(const attention_step *step, int tensor, size_t head, 
     return (ak_matrix){data, step->dtypes[tensor], layout->row_stride, layout->column_stride};
 }
 
-static void attend_blocks(const void *context, size_t begin, size_t end, size_t thread)
+static ak_attention_block block_at(const attention_step *step, size_t item, size_t thread)
 {
-    const ak_task *task = context;
-    const attention_step *step = task->step;
+    size_t head = item / step->query_blocks;
+    size_t row = item % step->query_blocks * AK_QUERY_BLOCK;
+    ak_matrix out = matrix_at(step, OUT, head, row);
+    ak_mask_summary *summaries = ak_at(step->summaries);
+    return (ak_attention_block){
+        .queries = AK_MIN(AK_QUERY_BLOCK, (size_t)step->shape.queries - row),
+        .keys = (size_t)step->shape.keys,
+        .depth = (size_t)step->shape.depth,
+        .value_depth = (size_t)step->shape.value_depth,
+        .query = matrix_at(step, AK_ATTENTION_QUERY, head, row),
+        .key = matrix_at(step, AK_ATTENTION_KEY, head, 0),
+        .value = matrix_at(step, AK_ATTENTION_VALUE, head, 0),
+        .mask = matrix_at(step, AK_ATTENTION_MASK, head, row),
+        .scale = step->scale,
+        .hidden_score = step->hidden_score,
+        .summaries = summaries ? summaries + item % step->query_blocks * step->key_blocks : NULL,
+        .out = (float *)out.data,
+        .out_stride = out.row_stride,
+        .scratch = (float *)ak_at(step->scratch) + thread * step->scratch_floats,
+    };
+}
+
+typedef struct block_task {
+    const attention_step *step;
+    void (*kernel)(const ak_attention_block *block);
+} block_task;
+
+static void run_blocks(const void *context, size_t begin, size_t end, size_t thread)
+{
+    const block_task *task = context;
     for (size_t item = begin; item < end; item++) {
-        size_t head = item / step->query_blocks;
-        size_t row = item % step->query_blocks * AK_QUERY_BLOCK;
-        ak_matrix out = matrix_at(step, OUT, head, row);
-        task->kernels->attend(&(ak_attention_block){
-            .queries = AK_MIN(AK_QUERY_BLOCK, (size_t)step->shape.queries - row),
-            .keys = (size_t)step->shape.keys,
-            .depth = (size_t)step->shape.depth,
-            .value_depth = (size_t)step->shape.value_depth,
-            .query = matrix_at(step, AK_ATTENTION_QUERY, head, row),
-            .key = matrix_at(step, AK_ATTENTION_KEY, head, 0),
-            .value = matrix_at(step, AK_ATTENTION_VALUE, head, 0),
-            .mask = matrix_at(step, AK_ATTENTION_MASK, head, row),
-            .scale = step->scale,
-            .hidden_score = step->hidden_score,
-            .out = (float *)out.data,
-            .out_stride = out.row_stride,
-            .scratch = (float *)ak_at(step->scratch) + thread * step->scratch_floats,
-        });
+        ak_attention_block block = block_at(task->step, item, thread);
+        task->kernel(&block);
     }
 }
 
@@ -63,8 +75,12 @@ static anekit_status run_attention(void *data, ak_run *run)
     const ak_attention *shape = &step->shape;
     int64_t cost = (AK_MIN(shape->queries, AK_QUERY_BLOCK) + 2) * shape->keys *
                    (shape->depth + shape->value_depth) / 2;
+    const ak_kernels *kernels = run->cpu->kernels;
+    if (step->summaries.buffer)
+        ak_run_ranges(run->cpu, step->query_blocks, AK_QUERY_BLOCK * (size_t)shape->keys,
+                      run_blocks, &(block_task){step, kernels->summarize_mask});
     ak_run_ranges(run->cpu, (size_t)shape->batch_count * step->query_blocks, (size_t)cost,
-                  attend_blocks, &(ak_task){step, run->cpu->kernels});
+                  run_blocks, &(block_task){step, kernels->attend});
     return ANEKIT_OK;
 }
 
@@ -91,6 +107,26 @@ static void group_queries(attention_step *step)
         const int by_query[] = {AK_ATTENTION_QUERY, AK_ATTENTION_MASK, OUT};
         for (size_t i = 0; i < AK_COUNT(by_query); i++)
             step->layouts[by_query[i]].row_stride = step->layouts[by_query[i]].batch_strides[axis];
+    }
+}
+
+static void add_scratch(ak_compiler *c, attention_step *step)
+{
+    const ak_attention *shape = &step->shape;
+    step->query_blocks = ((size_t)shape->queries + AK_QUERY_BLOCK - 1) / AK_QUERY_BLOCK;
+    step->key_blocks = ((size_t)shape->keys + AK_KEY_BLOCK - 1) / AK_KEY_BLOCK;
+    step->scratch_floats =
+        ak_attention_scratch_floats((size_t)shape->depth, (size_t)shape->value_depth);
+    ak_cpu_view scratch = ak_new_thread_floats(c, step->scratch_floats);
+    step->scratch = ak_writes(c, &scratch);
+    bool shares_mask = step->addresses[AK_ATTENTION_MASK].buffer && shape->batch_count > 1;
+    for (int axis = 0; axis < shape->batch.rank; axis++)
+        shares_mask &= shape->batch.dims[axis] == 1 ||
+                       step->layouts[AK_ATTENTION_MASK].batch_strides[axis] == 0;
+    if (shares_mask) {
+        size_t size_bytes = step->query_blocks * step->key_blocks * sizeof(ak_mask_summary);
+        ak_cpu_view summaries = ak_new_floats(c, size_bytes / sizeof(float) + 1);
+        step->summaries = ak_writes(c, &summaries);
     }
 }
 
@@ -125,11 +161,7 @@ static bool emit_attention(ak_compiler *c, const ak_cpu_view *views, double scal
     ak_cpu_view out = ak_new_view(c, &type, &order);
     describe(&step, OUT, &out, ak_writes(c, &out));
     group_queries(&step);
-    step.query_blocks = ((size_t)step.shape.queries + AK_QUERY_BLOCK - 1) / AK_QUERY_BLOCK;
-    step.scratch_floats =
-        ak_attention_scratch_floats((size_t)step.shape.depth, (size_t)step.shape.value_depth);
-    ak_cpu_view scratch = ak_new_thread_floats(c, step.scratch_floats);
-    step.scratch = ak_writes(c, &scratch);
+    add_scratch(c, &step);
     AK_EMIT(c, "attention", run_attention, step);
     return ak_yield(c, &out);
 }
