@@ -1,3 +1,4 @@
 CLI_COMMAND(run)
 CLI_COMMAND(inspect)
 CLI_COMMAND(convert)
+CLI_COMMAND(check)

@@ -80,7 +80,8 @@ int cli_load_model(cli_context *cli, anekit_missing_weights missing, cli_model *
     CLI_TRY(parse_shapes(cli, model));
     anekit_load_options options = {
         sizeof options, is_random ? ANEKIT_MISSING_WEIGHTS_RANDOM : missing, (uint32_t)seed};
-    CLI_TRY(cli_status(anekit_module_load(model->path, &options, &model->module, cli->diags)));
+    model->load_status = anekit_module_load(model->path, &options, &model->module, cli->diags);
+    CLI_TRY(cli_status(model->load_status));
     cli_defer(cli, release_module, model->module);
     size_t missing_count = anekit_module_missing_weight_count(model->module);
     if (is_random && missing_count == 0)

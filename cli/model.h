@@ -19,6 +19,7 @@ extern const cli_flag cli_compile_flags[]; /* --route, --as-written, --no-check,
 typedef struct cli_model {
     const char *path;
     anekit_module *module;
+    anekit_status load_status; /* why there is no module */
     const anekit_function_info *function;
     anekit_shape *shapes; /* from --shape, and from the first sample's arrays */
     size_t shape_count;
@@ -39,7 +40,8 @@ int cli_load_samples(cli_context *cli, cli_model *model, anekit_sample **samples
 const char *cli_npy_path(cli_context *cli, const char *folder, const char *name);
 
 /* The input or state of that name, or a message with the names that there are. */
-int cli_find_input(cli_context *cli, const cli_model *model, const char *name, const anekit_port **out);
+int cli_find_input(cli_context *cli, const cli_model *model, const char *name,
+                   const anekit_port **out);
 
 /* `name` overrides --device, unless it is NULL. */
 int cli_open_device(cli_context *cli, const char *name, anekit_device **out);

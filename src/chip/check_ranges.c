@@ -97,7 +97,7 @@ static ak_range guarded_input(ak_checker *checker, const ak_op *op)
     bool is_below = false;
     const ak_op *guard = find_guard(checker, op, &is_below);
     const ak_op *test = guard ? ak_op_arg(guard, "cond")->op : NULL;
-    if (!ak_op_among(test, "less less_equal greater greater_equal"))
+    if (!test || !ak_op_among(test, "less less_equal greater greater_equal"))
         return range;
     double edge;
     int side = ak_operand(test, 0)->is_constant;

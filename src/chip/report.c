@@ -387,7 +387,7 @@ anekit_status ak_report_finish(anekit_report *report, anekit_diags *diags)
         const entry *item = report->entries[i];
         /* Beside what happens on some chips, a note about the others adds nothing. */
         const entry *surest = ak_map_get_name(&report->surest, item->site);
-        if (weight_of(item) >= AK_MIN(weight_of(surest), ANEKIT_FINDING_WARNING))
+        if (!surest || weight_of(item) >= AK_MIN(weight_of(surest), ANEKIT_FINDING_WARNING))
             has_memory = add_to_group(report, &groups, item);
     }
     ak_map_free(&groups);

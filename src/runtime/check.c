@@ -87,6 +87,32 @@ static bool has_shape(const anekit_check_options *options, const char *name)
     return false;
 }
 
+/* The last shape that the model lists, or the top of its range. False if it has neither. */
+static bool find_largest_shape(const ak_func *func, const ak_flexible_input *input,
+                               anekit_shape *out)
+{
+    size_t index;
+    if (find_input(func, input->name, &index, NULL) != ANEKIT_OK)
+        return false;
+    *out = (anekit_shape){input->name, func->body->params[index]->tensor.type};
+    if (input->enumerated_count > 0)
+        out->type = input->enumerated[input->enumerated_count - 1];
+    else if (input->has_range)
+        memcpy(out->type.dims, input->greatest, sizeof out->type.dims);
+    return ak_type_is_static(&out->type);
+}
+
+/* Converters often record the least shape as the default, and it may be too small to work. */
+static void guess_shapes(const ak_func *func, anekit_shape *shapes, ak_module **fixed)
+{
+    if (ak_specialize(func, NULL, 0, fixed, NULL) == ANEKIT_OK)
+        return;
+    size_t count = 0;
+    for (size_t i = 0; i < func->flexible_count; i++)
+        count += find_largest_shape(func, &func->flexible[i], &shapes[count]);
+    (void)ak_specialize(func, shapes, count, fixed, NULL);
+}
+
 /* *fixed stays NULL where there is nothing to fix, or nothing to fix it to. */
 static anekit_status fix_shapes(const ak_func *func, const anekit_check_options *options,
                                 ak_module **fixed, anekit_diags *diags)
@@ -100,7 +126,8 @@ static anekit_status fix_shapes(const ak_func *func, const anekit_check_options 
     ak_arena arena = {0};
     const anekit_sample *sample = options->sample_count ? options->samples : &(anekit_sample){0};
     anekit_shape *shapes =
-        AK_NEW(&arena, anekit_shape, options->shape_count + sample->input_count + 1);
+        AK_NEW(&arena, anekit_shape,
+               options->shape_count + sample->input_count + func->flexible_count + 1);
     if (!shapes)
         return ak_fail_memory(diags);
     size_t count = 0;
@@ -110,9 +137,11 @@ static anekit_status fix_shapes(const ak_func *func, const anekit_check_options 
         if (sample->inputs[i].name && !has_shape(options, sample->inputs[i].name))
             shapes[count++] = (anekit_shape){sample->inputs[i].name, sample->inputs[i].array.type};
     }
-    anekit_status status = ak_specialize(func, shapes, count, fixed, count ? diags : NULL);
+    anekit_status status = count ? ak_specialize(func, shapes, count, fixed, diags) : ANEKIT_OK;
+    if (count == 0)
+        guess_shapes(func, shapes, fixed);
     ak_arena_free(&arena);
-    return count ? status : ANEKIT_OK;
+    return status;
 }
 
 /* With `ranges` NULL, adds only that inputs are flexible, where the caller has not fixed them. */
