@@ -171,6 +171,10 @@ static void multiply_points(const ak_conv_call *call, const float *inputs, int64
                       .b_step = width,
                       .c_stride = BLOCK_COLUMNS,
                       .scale = 1};
+    /* Each strip fetches its share of the next point's weights, which follow this one's. */
+    strip.upcoming_stride = strip.panel_stride * (int64_t)sizeof(float);
+    strip.upcoming_step = ak_ceil_div(width * (int64_t)sizeof(float), strips);
+    strip.upcoming_panels = BLOCK_COLUMNS / width;
     for (int64_t point = 0; point < AK_WINOGRAD_POINTS; point++) {
         strip.b = (const float *)call->prepared +
                   (column * AK_WINOGRAD_POINTS + point * BLOCK_COLUMNS) * depth;
@@ -180,6 +184,8 @@ static void multiply_points(const ak_conv_call *call, const float *inputs, int64
             for (int r = 0; r < strip.rows; r++)
                 strip.a[r] = a + (tile + r) * s->input_stride;
             strip.c = sums + point * sums_point_stride(s) + tile * BLOCK_COLUMNS;
+            strip.upcoming =
+                (uintptr_t)(strip.b + BLOCK_COLUMNS * depth) + i * depth * strip.upcoming_step;
             call->plan->kernels->strip(&strip);
         }
     }

@@ -117,10 +117,15 @@ static void stage_panels(const task *t, int64_t column, int64_t columns, int64_t
     }
 }
 
+static bool reads_in_place(const ak_matrix *a)
+{
+    return a->format == AK_FORMAT_FP32 && a->column_stride == 1;
+}
+
 static void gather_few_rows(const task *t, ak_few_rows *f)
 {
     const ak_gemm *g = &t->g;
-    if (!g->patches && g->a.format == AK_FORMAT_FP32 && g->a.column_stride == 1) {
+    if (!g->patches && reads_in_place(&g->a)) {
         f->a = g->a.data;
         f->a_stride = g->a.row_stride;
         return;
@@ -237,7 +242,7 @@ static const float *prepare_a(const task *t, int64_t row, int64_t rows, int64_t 
         ak_row_map_offsets(&t->g.patches->rows, row, rows, offsets);
         return a->data;
     }
-    bool in_place = a->format == AK_FORMAT_FP32 && a->column_stride == 1;
+    bool in_place = reads_in_place(a);
     int64_t stride = in_place ? a->row_stride : ak_round_up(depth, SKEW) | SKEW;
     for (int64_t r = 0; r < rows; r++)
         offsets[r] = r * stride;
@@ -263,8 +268,61 @@ static bool fuses_epilogue(const ak_gemm *g)
 /* Strips of 6 and then a short one would leave that one waiting on its few sums. */
 static int strip_rows(int64_t left)
 {
-    return (int)(left > AK_TILE_ROWS && left < AK_TILE_ROWS + 4 ? (left + 1) / 2
-                                                                : AK_MIN(left, AK_TILE_ROWS));
+    if (left >= 4 * AK_TILE_ROWS)
+        return AK_TILE_ROWS;
+    return (int)((unsigned)left / (unsigned)ak_ceil_div(left, AK_TILE_ROWS));
+}
+
+/* A task's last strips each fetch a share of the next block of packed weights, which is further
+ * down these panels or at the top of the next ones. The others fetch the next strip of a. */
+static void plan_fetch(const task *t, ak_strip *s, int64_t rows_left, int64_t first, int64_t depth)
+{
+    const ak_gemm *g = &t->g;
+    const int64_t strips_left = rows_left / AK_TILE_ROWS;
+    const int64_t shares = t->rows >= 8 * AK_TILE_ROWS ? 8 : t->rows >= 4 * AK_TILE_ROWS ? 4 : 2;
+    s->upcoming_panels = 0;
+    if (g->packed && strips_left < shares && g->packed->panels.format != AK_FORMAT_INT4) {
+        const ak_panels *b = &g->packed->panels;
+        const int64_t panels = ak_ceil_div(t->columns, b->width);
+        int64_t start =
+            first + depth < g->k ? (first + depth) * b->step_bytes : panels * b->panel_bytes;
+        s->upcoming_step = b->step_bytes / shares;
+        s->upcoming = (uintptr_t)b->data + first_panel(t) * b->panel_bytes + start +
+                      (shares - 1 - strips_left) * depth * s->upcoming_step;
+        s->upcoming_stride = b->panel_bytes;
+        s->upcoming_panels = panels;
+    } else if (!g->patches && reads_in_place(&g->a)) {
+        s->upcoming_step = sizeof(float);
+        s->upcoming_stride = g->a.row_stride * (int64_t)sizeof(float);
+        s->upcoming = (uintptr_t)s->a[s->rows - 1] + s->upcoming_stride;
+        s->upcoming_panels = AK_TILE_ROWS;
+    }
+}
+
+/* A band of a transposed matrix is a short run in each of many rows, which the hardware does not
+ * foresee. Fetches the share of them that falls to the band's rows from `first` to `end`. */
+static void fetch_runs(uintptr_t start, int64_t stride_bytes, int64_t count, int64_t first,
+                       int64_t end)
+{
+    for (int64_t i = count * first / AK_GEMM_BAND_ROWS; i < count * end / AK_GEMM_BAND_ROWS; i++) {
+        for (size_t at = 0; at < AK_GEMM_BAND_ROWS * sizeof(float); at += 64)
+            __builtin_prefetch((const void *)(start + i * stride_bytes + at), 0,
+                               2); // NOLINT(*-int-to-ptr)
+    }
+}
+
+static void fetch_transposed(const task *t, int64_t row, int64_t first, int64_t depth, int64_t r,
+                             int64_t end)
+{
+    const ak_gemm *g = &t->g;
+    const int64_t size = sizeof(float);
+    if (g->c_transposed && first + depth == g->k)
+        fetch_runs((uintptr_t)(g->output.origin + g->c_offset + t->column * g->c_stride + row),
+                   g->c_stride * size, t->columns, r, end);
+    if (!g->patches && g->a.row_stride == 1 && g->a.format == AK_FORMAT_FP32)
+        fetch_runs((uintptr_t)g->a.data +
+                       (first * g->a.column_stride + row + AK_GEMM_BAND_ROWS) * size,
+                   g->a.column_stride * size, depth, r, end);
 }
 
 static void run_band(const task *t, ak_strip s, int64_t row, int64_t rows, int64_t first,
@@ -287,6 +345,9 @@ static void run_band(const task *t, ak_strip s, int64_t row, int64_t rows, int64
             s.a[i] = a + offsets[r + i];
         s.c = sums + r * s.c_stride;
         s.add = first > 0 ? s.c : residual ? residual + offset + r * s.c_stride : NULL;
+        plan_fetch(t, &s, t->row + t->rows - (row + r + s.rows), first, depth);
+        fetch_transposed(t, row, first, depth, r, r + s.rows);
+
         t->kernels->strip(&s);
     }
     if (first + depth < g->k)
@@ -395,7 +456,8 @@ void ak_gemm_run(const ak_gemm *gemm, const ak_gemm_batch *batch, char *scratch,
         j.column_parts = ak_ceil_div(gemm->n, FEW_ROWS_COLUMNS);
     } else {
         j.column_unit = kernels->panel_width;
-        j.column_parts = ak_ceil_div(gemm->n, kernels->block_columns);
+        int64_t columns = kernels->block_columns / (2 * gemm->k > kernels->block_depth ? 2 : 1);
+        j.column_parts = ak_ceil_div(gemm->n, columns);
         if (!writes_in_place(gemm) && gemm->k > kernels->block_depth)
             j.row_parts = ak_ceil_div(gemm->m, BUFFERED_ROWS);
     }

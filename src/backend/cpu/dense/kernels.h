@@ -59,9 +59,10 @@ typedef struct ak_strip {
     int64_t add_stride;
     bool has_clamp;
     float low, high;
-    /* Memory that the next block of b will need, fetched a line per step of depth. */
-    const char *prefetch;
-    int64_t prefetch_stride;
+    /* What is needed next, fetched into L2 meanwhile. The tile of panel p starts at upcoming +
+     * p * upcoming_stride and moves upcoming_step per step of depth. All count bytes. */
+    uintptr_t upcoming;
+    int64_t upcoming_stride, upcoming_step, upcoming_panels;
 } ak_strip;
 
 /* A few fp32 rows, whose product reads the other operand once, in its stored format. */
@@ -92,7 +93,8 @@ typedef void (*ak_copy_fn)(ak_format format, const void *from, int64_t from_stri
 
 typedef struct ak_dense_kernels {
     int64_t lanes, panel_width;
-    int64_t block_depth, block_columns; /* a block of b that stays in the L2 cache */
+    /* A block of b stays in the L2 cache if it has these sides, one of them halved. */
+    int64_t block_depth, block_columns;
 
     void (*strip)(const ak_strip *strip);
     /* c += a * b over whole panels from `first`. Rows of c are padded to match. */

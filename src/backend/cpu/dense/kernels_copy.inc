@@ -63,7 +63,8 @@ VF_INLINE void transpose_as(ak_format format, const char *from, int64_t from_str
                             int64_t to_stride, int64_t rows, int64_t columns)
 {
     const int64_t size = ak_format_bytes(format);
-    const int64_t band = 64; /* columns, whose lines stay in L1 while they are filled */
+    /* Rows that are far apart evict each other from L1, so that side's lines are used at once. */
+    const int64_t band = to_stride > from_stride ? VF_LANES : 64;
     const int64_t height = AK_MIN(rows, VF_LANES);
     const int64_t width = AK_MIN(columns, VF_LANES);
     for (int64_t first = 0; first < columns; first += band) {

@@ -1,21 +1,28 @@
 /* The register tile of large products. Rows of a are read in place and stay in L1, while the
  * panels of b stream past them from L2. */
 
+#define TILE_AHEAD_STEPS 8
+
 typedef vf tile_sums[AK_TILE_ROWS][TILE_VECTORS];
 
 VF_INLINE void tile_multiply(int rows, int vectors, const ak_strip *s, const float *b,
-                             uintptr_t upcoming, tile_sums sums)
+                             uintptr_t upcoming, int64_t upcoming_step, tile_sums sums)
 {
     const int64_t step = s->b_step;
-    const int64_t upcoming_step = s->prefetch_stride;
+
     for (const ak_span *span = s->spans; span < s->spans + s->span_count; span++) {
         const int64_t end = span->offset + span->length;
 #pragma GCC unroll 2
         for (int64_t k = span->offset; k < end; k++, b += step, upcoming += upcoming_step) {
             vf columns[TILE_VECTORS];
             VF_UNROLL
-            for (int v = 0; v < vectors; v++)
+            for (int v = 0; v < vectors; v++) {
                 columns[v] = vf_load(b + v * VF_LANES);
+                if (v * VF_LANES * sizeof(float) % CACHE_LINE == 0)
+                    prefetch(b, (TILE_AHEAD_STEPS * PANEL_WIDTH + v * VF_LANES) *
+                                    (int64_t)sizeof(float));
+            }
+
             __builtin_prefetch((const void *)upcoming, 0, 2); // NOLINT(*-int-to-ptr)
             VF_UNROLL
             for (int r = 0; r < rows; r++) {
@@ -35,6 +42,7 @@ VF_INLINE void tile_store(int rows, int vectors, int64_t last, const ak_strip *s
     const vf scale = vf_splat(s->scale);
     const float *add = s->add;
     const bool has_clamp = s->has_clamp;
+
     const int64_t add_stride = s->add_stride;
     const int64_t c_stride = s->c_stride;
     float *c = s->c;
@@ -68,8 +76,10 @@ VF_INLINE void tile(int rows, int vectors, int64_t last, const ak_strip *s, int6
                 prefetch(s->c + r * s->c_stride + column, v * VF_LANES * sizeof(float));
         }
     }
-    uintptr_t upcoming = (uintptr_t)s->prefetch + panel * s->panel_stride * sizeof(float);
-    tile_multiply(rows, vectors, s, b, s->prefetch ? upcoming : (uintptr_t)b, sums);
+    const bool fetches = panel < s->upcoming_panels;
+    tile_multiply(rows, vectors, s, b,
+                  fetches ? s->upcoming + panel * s->upcoming_stride : (uintptr_t)s,
+                  fetches ? s->upcoming_step : 0, sums);
     tile_store(rows, vectors, last, s, column, sums);
 }
 
