@@ -2,6 +2,7 @@
 #include "chip/bounds.h"
 
 #include <math.h>
+#include <strings.h>
 
 static ak_bound exactly(double value)
 {
@@ -28,7 +29,7 @@ static ak_bound bound_move(const ak_op *op, const ak_value *result, ak_bound x)
 
 static ak_bound bound_pad(ak_ranges *ranges, const ak_op *op, ak_bound x)
 {
-    if (!ak_streq(ak_op_string(op, "mode"), "constant"))
+    if (strcasecmp(ak_op_string(op, "mode"), "constant") != 0)
         return x;
     ak_bound out = ak_bound_hull(x, bound_arg(ranges, op, "constant_val", 0));
     out.range.is_uniform = x.range.is_uniform && out.range.least == x.range.least &&
