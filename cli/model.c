@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 const cli_flag cli_model_flags[] = {
     {"function", "NAME", "the function to use (default: the model's own, or main)"},
@@ -17,11 +18,17 @@ const cli_flag cli_device_flags[] = {
     {0},
 };
 
+const cli_flag cli_cache_flags[] = {
+    {"cache-dir", "DIR", "where ane keeps compiled programs (default: $ANEKIT_CACHE_DIR)"},
+    {0},
+};
+
 const cli_flag cli_compile_flags[] = {
     {"route", "NAME", "how to reach the ANE: client, memory or e5rt"},
     {"as-written", NULL, "on sim and ane, do not rewrite the program for the chip"},
     {"no-check", NULL, "on sim and ane, do not refuse what the chip's rules forbid"},
     {"fallback", "cpu", "on sim and ane, run on the CPU what the chip cannot"},
+    {"compile-timeout", "SECONDS", "how long to wait for Apple's compiler (default: 600)"},
     {0},
 };
 
@@ -91,7 +98,8 @@ int cli_load_model(cli_context *cli, anekit_missing_weights missing, cli_model *
     return find_function(cli, model);
 }
 
-int cli_find_input(cli_context *cli, const cli_model *model, const char *name, const anekit_port **out)
+int cli_find_input(cli_context *cli, const cli_model *model, const char *name,
+                   const anekit_port **out)
 {
     const anekit_function_info *function = model->function;
     for (size_t i = 0; i < function->input_count; i++) {
@@ -109,15 +117,28 @@ int cli_open_device(cli_context *cli, const char *name, anekit_device **out)
 {
     uint64_t threads = 0;
     CLI_TRY(cli_integer(cli, "threads", 0, 1024, &threads));
-    anekit_device_options options = {sizeof options, .threads = threads};
+    anekit_device_options options = {sizeof options, .threads = threads,
+                                     .cache_folder = cli_value(cli, "cache-dir")};
     anekit_status status =
         anekit_device_open(name ? name : cli_value(cli, "device"), &options, out, cli->diags);
     cli_defer(cli, release_device, *out);
     return status == ANEKIT_ERROR_ARGUMENT ? CLI_USAGE : cli_status(status);
 }
 
+static bool show_progress(void *context, const char *step, double elapsed_seconds)
+{
+    (void)context;
+    if (isatty(STDERR_FILENO))
+        fprintf(stderr, "\033[K%s: %.0f s\r", step, elapsed_seconds);
+    else if ((int)elapsed_seconds % 10 == 1)
+        fprintf(stderr, "%s: %.0f s\n", step, elapsed_seconds);
+    return true;
+}
+
 int cli_compile_options(cli_context *cli, const cli_model *model, anekit_compile_options *out)
 {
+    double timeout_seconds = 0;
+    CLI_TRY(cli_number(cli, "compile-timeout", 0.001, 1e6, &timeout_seconds));
     *out = (anekit_compile_options){
         .size = sizeof *out,
         .function = model->function->name,
@@ -127,6 +148,8 @@ int cli_compile_options(cli_context *cli, const cli_model *model, anekit_compile
         .fallback = cli_value(cli, "fallback"),
         .as_written = cli_has(cli, "as-written"),
         .no_check = cli_has(cli, "no-check"),
+        .progress = show_progress,
+        .timeout_ms = (uint64_t)(timeout_seconds * 1000),
     };
     if (out->fallback && strcmp(out->fallback, "cpu") != 0)
         return cli_usage(cli, "--fallback is '%s', but must be cpu", out->fallback);

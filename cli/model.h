@@ -13,6 +13,7 @@ extern const cli_flag cli_model_flags[];   /* --function, --shape, --random-weig
 extern const cli_flag cli_input_flags[];   /* --input, --random-inputs */
 extern const cli_flag cli_sample_flags[];  /* --samples */
 extern const cli_flag cli_device_flags[];  /* --device, --threads */
+extern const cli_flag cli_cache_flags[];   /* --cache-dir */
 extern const cli_flag cli_compile_flags[]; /* --route, --as-written, --no-check, --fallback */
 
 /* Everything here is released when the command ends. */

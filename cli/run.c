@@ -19,7 +19,8 @@ typedef struct evaluation {
 CLI_RELEASER(release_program, anekit_program_destroy)
 CLI_RELEASER(release_request, anekit_request_destroy)
 
-static int prepare(cli_context *cli, const cli_model *model, const anekit_sample *sample, evaluation *run)
+static int prepare(cli_context *cli, const cli_model *model, const anekit_sample *sample,
+                   evaluation *run)
 {
     anekit_compile_options options;
     CLI_TRY(cli_compile_options(cli, model, &options));
@@ -59,7 +60,8 @@ static int evaluate(cli_context *cli, size_t repeat, evaluation *run)
     return CLI_OK;
 }
 
-static int print_json(cli_context *cli, const cli_model *model, const evaluation *run, size_t repeat)
+static int print_json(cli_context *cli, const cli_model *model, const evaluation *run,
+                      size_t repeat)
 {
     return cli_print_json(
         cli, json_pack("{ss ss so sf sf sI sI so so}", "device", anekit_device_name(run->device),
@@ -122,6 +124,7 @@ const cli_command cli_run_command = {
     .most_operands = 1,
     .summary = "Compile a .mil, .mlmodelc or .mlpackage and evaluate it",
     .example = "anekit run model.mlpackage --input x=x.npy --output-dir out",
-    .flags = {cli_input_flags, run_flags, cli_model_flags, cli_device_flags, cli_compile_flags},
+    .flags = {cli_input_flags, run_flags, cli_model_flags, cli_device_flags, cli_compile_flags,
+              cli_cache_flags},
     .run = run_model,
 };

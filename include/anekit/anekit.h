@@ -3,12 +3,14 @@
 #define ANEKIT_ANEKIT_H
 
 #include <anekit/builder.h>
+#include <anekit/cache.h>
 #include <anekit/check.h>
 #include <anekit/chip.h>
 #include <anekit/description.h>
 #include <anekit/device.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
+#include <anekit/queue.h>
 #include <anekit/status.h>
 #include <anekit/types.h>
 

@@ -18,6 +18,9 @@ typedef struct anekit_request anekit_request;
 typedef struct anekit_device_options {
     size_t size;
     size_t threads; /* CPU threads to compute with; 0: one per core */
+    /* Where `ane` keeps compiled programs (anekit/cache.h), and how much of them; 0: 4 GiB. */
+    const char *cache_folder;
+    uint64_t cache_bytes;
 } anekit_device_options;
 
 /* `name` is "auto" (or NULL), "cpu", "ref", "sim:CHIP" or "ane", in any letter case. */
@@ -47,6 +50,12 @@ typedef struct anekit_compile_options {
     const char *fallback; /* "cpu" runs there what the chip cannot; NULL makes that an error */
     uint32_t as_written;  /* not 0: do not rewrite the program for the chip */
     uint32_t no_check;    /* not 0: do not refuse what the chip's rules forbid */
+
+    /* Called about once a second, on the caller's thread, while Apple's compiler works. Returning
+     * false cancels the compile. */
+    bool (*progress)(void *context, const char *step, double elapsed_seconds);
+    void *progress_context;
+    uint64_t timeout_ms; /* how long to wait for that compiler; 0: ten minutes */
 } anekit_compile_options;
 
 /* Compiles one function for one set of shapes. */

@@ -4,7 +4,7 @@
 
 #include "ir/ir.h"
 
-#include <anekit/device.h>
+#include <anekit/queue.h>
 
 /* How a device stores a port. The elements keep their row-major order and their number, but the
  * dtype and shape may differ from the declared ones, and rows may be padded. */
@@ -42,6 +42,9 @@ typedef struct ak_device_info {
     char detail[128];
 } ak_device_info;
 
+/* It takes the entries of `diags`, which may be NULL, and returns at once. */
+typedef void ak_done_fn(void *context, anekit_status status, anekit_diags *diags);
+
 /* Ports are numbered as in anekit_function_info: the inputs, then the outputs. */
 typedef struct ak_backend {
     const char *name;
@@ -64,6 +67,18 @@ typedef struct ak_backend {
     /* One memory per port, of its kind and layout. No output or state overlaps another port. An
      * output that is itself an input has memory of its own too. Threads may call it at once. */
     anekit_status (*run)(void *executable, ak_memory *const *ports, anekit_diags *diags);
+
+    /* Optional, and all or none of them. The runtime then prepares each set of ports once, and
+     * evaluates or submits that, so a run need allocate nothing. A binding is in flight at most
+     * once, and is released before its memories and its executable are. */
+    anekit_status (*prepare)(void *executable, ak_memory *const *ports, void **binding,
+                             anekit_diags *diags);
+    void (*release)(void *binding);
+    anekit_status (*evaluate)(void *binding, anekit_diags *diags);
+    /* Optional beside those; without it, a thread of the runtime's evaluates. At most
+     * ANEKIT_QUEUE_DEPTH are in flight per executable. `done` is called exactly once, for a failure
+     * to start too, on any thread, even before this returns. */
+    void (*submit)(void *binding, ak_done_fn *done, void *context);
 } ak_backend;
 
 /* Ordinary memory, aligned to AK_MEMORY_ALIGNMENT. */

@@ -52,14 +52,17 @@ anekit_status anekit_device_open(const char *name, const anekit_device_options *
     anekit_device *device = malloc(sizeof *device);
     if (!device)
         return ak_fail_memory(diags);
-    *device = (anekit_device){.references = 1};
-    anekit_status status = !name || strcasecmp(name, "auto") == 0
+    *device = (anekit_device){.references = 1, .queue = ak_queue_create()};
+    anekit_status status = !device->queue ? ak_fail_memory(diags)
+                           : !name || strcasecmp(name, "auto") == 0
                                ? open_best(device, &options, diags)
                                : open_named(device, name, &options, diags);
-    if (status == ANEKIT_OK)
+    if (status == ANEKIT_OK) {
         *out = device;
-    else
+    } else {
+        ak_queue_destroy(device->queue);
         free(device);
+    }
     return status;
 }
 
@@ -73,6 +76,7 @@ void anekit_device_destroy(anekit_device *device)
 {
     if (!device || atomic_fetch_sub(&device->references, 1) != 1)
         return;
+    ak_queue_destroy(device->queue);
     device->backend->close(device->state);
     free(device);
 }

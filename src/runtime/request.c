@@ -3,21 +3,13 @@
 
 #include <stdlib.h>
 
-typedef struct binding {
+typedef struct ak_binding {
     anekit_buffer *buffer;
     /* Stands in for a buffer that the device cannot use as it is. Made on first need. */
     anekit_buffer *staging;
     bool is_shared; /* it is written, and its buffer is bound to another port too */
     bool is_staged;
 } binding;
-
-struct anekit_request {
-    anekit_program *program;
-    binding *bindings;
-    ak_memory **memories;
-    binding **by_buffer; /* room for sorting */
-    bool is_checked;     /* no binding has changed since the last run */
-};
 
 anekit_status anekit_request_create(anekit_program *program, anekit_request **out,
                                     anekit_diags *diags)
@@ -35,17 +27,25 @@ anekit_status anekit_request_create(anekit_program *program, anekit_request **ou
     request->memories = calloc(program->port_count + 1, sizeof(ak_memory *));
     request->by_buffer = calloc(program->port_count + 1, sizeof(binding *));
     if (!request->bindings || !request->memories || !request->by_buffer) {
-        anekit_request_destroy(request);
+        ak_request_free(request);
         return ak_fail_memory(diags);
     }
     *out = request;
     return ANEKIT_OK;
 }
 
-void anekit_request_destroy(anekit_request *request)
+static void forget_prepared(anekit_request *request)
 {
-    if (!request)
-        return;
+    if (request->prepared)
+        request->program->device->backend->release(request->prepared);
+    request->prepared = NULL;
+}
+
+void ak_request_free(anekit_request *request)
+{
+    forget_prepared(request);
+    anekit_diags_destroy(request->diags);
+    anekit_diags_destroy(request->pending_diags);
     for (size_t i = 0; request->bindings && i < request->program->port_count; i++) {
         anekit_buffer_destroy(request->bindings[i].buffer);
         anekit_buffer_destroy(request->bindings[i].staging);
@@ -64,6 +64,9 @@ static binding *binding_of(const anekit_request *request, const ak_program_port 
 
 static void bind(anekit_request *request, const ak_program_port *port, anekit_buffer *buffer)
 {
+    if (binding_of(request, port)->buffer == buffer)
+        return;
+    forget_prepared(request);
     for (; port; port = port->twin) {
         binding *bound = binding_of(request, port);
         anekit_buffer *previous = bound->buffer;
@@ -71,6 +74,16 @@ static void bind(anekit_request *request, const ak_program_port *port, anekit_bu
         anekit_buffer_destroy(previous);
     }
     request->is_checked = false;
+}
+
+static anekit_status require_idle(const anekit_request *request, anekit_diags *diags)
+{
+    if (!request)
+        return ak_fail_argument(diags, "the request is NULL");
+    if (atomic_load(&request->is_in_flight))
+        return ak_fail(diags, ANEKIT_ERROR_ARGUMENT, "in-flight", NULL,
+                       "the request is in flight; wait for it first");
+    return ANEKIT_OK;
 }
 
 static anekit_status find_port(const anekit_request *request, const char *name,
@@ -85,6 +98,7 @@ anekit_status anekit_request_bind(anekit_request *request, const char *name, ane
                                   anekit_diags *diags)
 {
     const ak_program_port *port = NULL;
+    AK_TRY(require_idle(request, diags));
     AK_TRY(find_port(request, name, &port, diags));
     if (!buffer)
         return ak_fail_argument(diags, "the buffer for '%s' is NULL", name);
@@ -173,7 +187,10 @@ static anekit_status stage_in(anekit_request *request, size_t index, anekit_diag
     bound->is_staged = bound->is_shared || !ak_buffer_suits(bound->buffer, port);
     if (bound->is_staged && !bound->staging)
         AK_TRY(ak_buffer_create(request->program->device, port, &bound->staging, diags));
-    request->memories[index] = &(bound->is_staged ? bound->staging : bound->buffer)->memory;
+    ak_memory *memory = &(bound->is_staged ? bound->staging : bound->buffer)->memory;
+    if (request->memories[index] != memory)
+        forget_prepared(request);
+    request->memories[index] = memory;
     if (bound->is_staged && port->port.kind != ANEKIT_PORT_OUTPUT)
         return ak_buffer_copy(bound->staging, bound->buffer, diags);
     return ANEKIT_OK;
@@ -198,19 +215,56 @@ static void note_new_shapes(anekit_request *request)
     }
 }
 
-anekit_status anekit_request_run(anekit_request *request, anekit_diags *diags)
+anekit_status ak_request_begin(anekit_request *request, anekit_diags *diags)
 {
-    if (!request)
-        return ak_fail_argument(diags, "the request is NULL");
+    AK_TRY(require_idle(request, diags));
     const anekit_program *program = request->program;
+    const ak_backend *backend = program->device->backend;
     if (!request->is_checked)
         AK_TRY(check_bindings(request, diags));
     for (size_t i = 0; i < program->port_count; i++)
         AK_TRY(stage_in(request, i, diags));
-    anekit_status status =
-        program->device->backend->run(program->executable, request->memories, diags);
+    if (!backend->prepare || request->prepared)
+        return ANEKIT_OK;
+    void *prepared = NULL;
+    AK_TRY(backend->prepare(program->executable, request->memories, &prepared, diags));
+    request->prepared = prepared;
+    return ANEKIT_OK;
+}
+
+anekit_status ak_request_evaluate(anekit_request *request, anekit_diags *diags)
+{
+    const anekit_program *program = request->program;
+    const ak_backend *backend = program->device->backend;
+    return request->prepared ? backend->evaluate(request->prepared, diags)
+                             : backend->run(program->executable, request->memories, diags);
+}
+
+anekit_status ak_request_end(anekit_request *request, anekit_status status, anekit_diags *diags)
+{
     note_new_shapes(request);
-    for (size_t i = 0; status == ANEKIT_OK && i < program->port_count; i++)
+    for (size_t i = 0; status == ANEKIT_OK && i < request->program->port_count; i++)
         status = stage_out(request, i, diags);
     return status;
+}
+
+anekit_status anekit_request_run(anekit_request *request, anekit_diags *diags)
+{
+    AK_TRY(ak_request_begin(request, diags));
+    return ak_request_end(request, ak_request_evaluate(request, diags), diags);
+}
+
+anekit_status anekit_request_run_all(anekit_request *const *requests, size_t count,
+                                     anekit_diags *diags)
+{
+    if (count > 0 && !requests)
+        return ak_fail_argument(diags, "the list of requests is NULL");
+    for (size_t i = 0; i < count; i++) {
+        anekit_status status = anekit_request_run(requests[i], diags);
+        if (status != ANEKIT_OK) {
+            ak_diags_add_context(diags, NULL, "request %zu of %zu", i + 1, count);
+            return status;
+        }
+    }
+    return ANEKIT_OK;
 }

@@ -5,11 +5,16 @@
 #include "backend/backend.h"
 #include "base/map.h"
 
+typedef struct ak_request_list {
+    anekit_request *first, *last;
+} ak_request_list;
+
 struct anekit_device {
     atomic_size_t references;
     const ak_backend *backend;
     void *state;
     ak_device_info info;
+    struct ak_queue *queue;
 };
 
 typedef struct ak_program_port {
@@ -27,6 +32,9 @@ struct anekit_program {
     ak_program_port *ports;
     size_t port_count;
     ak_map ports_by_name;
+    /* Guarded by the queue's lock. */
+    size_t in_flight;
+    ak_request_list deferred; /* submitted by callbacks while there was no room */
 };
 
 struct anekit_buffer {
@@ -38,6 +46,33 @@ struct anekit_buffer {
     bool is_mapped;
     ak_memory memory;
 };
+
+struct anekit_request {
+    anekit_program *program;
+    struct ak_binding *bindings;
+    struct ak_binding **by_buffer; /* room for sorting */
+    ak_memory **memories;
+    bool is_checked; /* no binding has changed since the last run */
+    void *prepared;  /* the backend's own form of `memories`, or NULL */
+
+    /* The queue's part. */
+    atomic_bool is_in_flight;
+    bool was_submitted, is_in_callback, is_abandoned, needs_evaluating;
+    anekit_submit_options options;
+    anekit_status status, pending_status;
+    anekit_diags *diags, *pending_diags;
+    anekit_request *next;
+};
+
+/* The three steps of a run. `status` is the evaluation's. */
+anekit_status ak_request_begin(anekit_request *request, anekit_diags *diags);
+anekit_status ak_request_evaluate(anekit_request *request, anekit_diags *diags);
+anekit_status ak_request_end(anekit_request *request, anekit_status status, anekit_diags *diags);
+void ak_request_free(anekit_request *request);
+
+/* NULL when memory has run out. Its thread starts with the first submission. */
+struct ak_queue *ak_queue_create(void);
+void ak_queue_destroy(struct ak_queue *queue);
 
 anekit_device *ak_device_retain(anekit_device *device);
 anekit_program *ak_program_retain(anekit_program *program);
