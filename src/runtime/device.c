@@ -1,6 +1,7 @@
 /* Opening devices by name. */
 #include "backend/cpu/cpu.h"
 #include "backend/ref/ref.h"
+#include "backend/sim/sim.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@ enum {
 static const ak_backend *const backends[] = {
     &ak_cpu_backend,
     &ak_ref_backend,
+    &ak_sim_backend,
 };
 
 static anekit_status open_named(anekit_device *device, const char *name,
@@ -28,7 +30,7 @@ static anekit_status open_named(anekit_device *device, const char *name,
                                      &device->state, &device->info, diags);
     }
     return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "no-such-device", NULL,
-                   "there is no device '%s' here; use auto, cpu or ref", name);
+                   "there is no device '%s' here; use auto, cpu, ref or sim:CHIP", name);
 }
 
 static anekit_status open_best(anekit_device *device, const anekit_device_options *options,
