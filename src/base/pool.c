@@ -28,6 +28,7 @@ typedef struct share {
 struct ak_pool {
     _Alignas(CACHE_LINE) atomic_uint epoch;
     atomic_bool stopping;
+    atomic_int caller_core;
     ak_task_fn task;
     void *context;
     _Alignas(CACHE_LINE) atomic_size_t unfinished;
@@ -98,6 +99,38 @@ static void wait_for_epoch(ak_pool *pool, unsigned seen)
     pthread_mutex_unlock(&pool->mutex);
 }
 
+#ifdef __linux__
+static int current_core(void)
+{
+    return sched_getcpu();
+}
+
+/* Linux often wakes a thread on its waker's core, above all in a virtual machine, and takes many
+ * milliseconds to part them. Barring that core for a moment moves the worker at once. */
+static void leave_core(const ak_pool *pool, int core)
+{
+    cpu_set_t allowed;
+    if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+        CPU_COUNT(&allowed) < pool->threads)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(core, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static int current_core(void)
+{
+    return -1;
+}
+
+static void leave_core(const ak_pool *pool, int core)
+{
+    (void)pool;
+    (void)core;
+}
+#endif
+
 static void *work(void *argument)
 {
     share *own = argument;
@@ -106,6 +139,9 @@ static void *work(void *argument)
         unsigned seen = atomic_load(&pool->epoch);
         if (atomic_load(&pool->stopping))
             return NULL;
+        int core = current_core();
+        if (core == atomic_load(&pool->caller_core))
+            leave_core(pool, core);
         run_tasks(pool, (int)(own - pool->shares));
         wait_for_epoch(pool, seen);
     }
@@ -150,6 +186,7 @@ ak_pool *ak_pool_create(int threads)
     }
     pool->threads = threads;
     pool->owner = getpid();
+    atomic_init(&pool->caller_core, current_core());
     for (pool->started = 1; pool->started < threads; pool->started++) {
         share *own = &pool->shares[pool->started];
         own->pool = pool;
@@ -186,6 +223,7 @@ void ak_pool_for(ak_pool *pool, size_t count, ak_task_fn task, void *context)
     }
     pool->task = task;
     pool->context = context;
+    atomic_store_explicit(&pool->caller_core, current_core(), memory_order_relaxed);
     atomic_store(&pool->unfinished, count);
     size_t threads = (size_t)pool->threads;
     size_t end = 0;
