@@ -51,6 +51,8 @@ static void check_unary(void *device, uint64_t round)
                {"softsign"},
                {"square"},
                {"atan"},
+               {"sin"},
+               {"cos"},
                {"elu", 1},
                {"leaky_relu", 1},
                {"threshold", 1},
@@ -68,6 +70,22 @@ static void check_unary(void *device, uint64_t round)
             {"beta", anekit_builder_scalar(b, ANEKIT_FP32, 2)}};
         check_awkward(device, b, anekit_builder_op(b, ops[i].op, args, 1 + ops[i].setting_count),
                       ops[i].op);
+    }
+}
+
+/* To a unit in the last place of 1, over thousands of turns. */
+static void check_waves(void *device, uint64_t round)
+{
+    for (int i = 0; i < 2; i++) {
+        anekit_builder *b = anekit_builder_create();
+        anekit_value *x = trial_input(b, "x", (anekit_type){ANEKIT_FP32, 1, {20000}});
+        x = ANEKIT_OP(b, "mul", {"x", x},
+                      {"y", anekit_builder_scalar(b, ANEKIT_FP32, round % 2 ? 8192 : 8)});
+        cpu_trial trial;
+        trial_build(&trial, device, b, ANEKIT_OP(b, i ? "cos" : "sin", {"x", x}));
+        trial_fill(&trial, round);
+        trial_compare(&trial, 0x1p-23, "waves");
+        trial_end(&trial);
     }
 }
 
@@ -208,7 +226,8 @@ int main(void)
 {
     static void (*checks[])(void *, uint64_t) = {check_unary,     check_binary,
                                                  check_casts,     check_reductions,
-                                                 check_attention, check_grouped_attention};
+                                                 check_attention, check_grouped_attention,
+                                                 check_waves};
     const struct CMUnitTest tests[] = {
         {"unary ops", agrees_everywhere, .initial_state = &checks[0]},
         {"binary ops", agrees_everywhere, .initial_state = &checks[1]},
@@ -216,6 +235,7 @@ int main(void)
         {"reductions", agrees_everywhere, .initial_state = &checks[3]},
         {"attention", agrees_everywhere, .initial_state = &checks[4]},
         {"grouped attention", agrees_everywhere, .initial_state = &checks[5]},
+        {"sin and cos", agrees_everywhere, .initial_state = &checks[6]},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

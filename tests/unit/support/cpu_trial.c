@@ -117,7 +117,7 @@ void trial_compare(cpu_trial *trial, double tolerance, const char *label)
     ak_arena arena = {0};
     anekit_diags *diags = anekit_diags_create();
     const ak_block *body = trial->func->body;
-    ak_tensor inputs[TRIAL_MOST_PORTS];
+    ak_tensor inputs[TRIAL_MOST_PORTS] = {0};
     for (size_t i = 0; i < trial->input_count; i++) {
         inputs[i] = body->params[i]->tensor;
         inputs[i].data = ak_arena_copy(&arena, trial->ports[i]->data, ak_bytes(&inputs[i]));

@@ -80,6 +80,41 @@ static inline vf exp_minus_one(vf a)
                      vf_sub(vf_exp(a), vf_splat(1)));
 }
 
+static inline vf sine_by_libm(vf a, bool is_cosine)
+{
+    float each[VF_LANES];
+    vf_store(each, a);
+    for (size_t i = 0; i < VF_LANES; i++)
+        each[i] = is_cosine ? cosf(each[i]) : sinf(each[i]);
+    return vf_load(each);
+}
+
+/* Takes off the nearest multiple of pi / 2, in parts whose products are exact, and sums the Taylor
+ * series of what is left. */
+static inline vf sine(vf a, bool is_cosine)
+{
+    static const float half_pi[] = {0x1.92p0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F};
+    static const float odd[] = {-1.F / 5040, 1.F / 120, -1.F / 6};
+    static const float even[] = {1.F / 40320, -1.F / 720, 1.F / 24, -1.F / 2, 1};
+    if (vmask_any(vf_gt(vf_abs(a), vf_splat(8192))))
+        return sine_by_libm(a, is_cosine);
+    vf turns = vf_round(vf_mul(a, vf_splat((float)M_2_PI)));
+    for (size_t i = 0; i < AK_COUNT(half_pi); i++)
+        a = vf_fma(turns, vf_splat(-half_pi[i]), a);
+    vf square = vf_mul(a, a), sin_part = vf_splat(1.F / 362880),
+       cos_part = vf_splat(-1.F / 3628800);
+    for (size_t i = 0; i < AK_COUNT(odd); i++)
+        sin_part = vf_fma(sin_part, square, vf_splat(odd[i]));
+    for (size_t i = 0; i < AK_COUNT(even); i++)
+        cos_part = vf_fma(cos_part, square, vf_splat(even[i]));
+    sin_part = vf_fma(vf_mul(sin_part, square), a, a);
+    vf quarters = vf_mul(vf_add(turns, vf_splat(is_cosine)), vf_splat(0.25F));
+    vf phase = vf_sub(quarters, vf_floor(quarters));
+    vmask is_odd = vf_eq(vf_abs(vf_sub(phase, vf_splat(0.5F))), vf_splat(0.25F));
+    vf y = vf_select(is_odd, cos_part, sin_part);
+    return vf_select(vf_ge(phase, vf_splat(0.5F)), vf_neg(y), y);
+}
+
 /* x times a gate is NaN at -inf, in `ref` as in PyTorch. */
 static inline vf gated(vf x, vf product)
 {
@@ -133,6 +168,8 @@ VECTOR_LANES(silu, gated(a, vf_silu(a)))
 VECTOR_LANES(erf, vf_erf(a))
 VECTOR_LANES(gelu, gated(a, vf_gelu(a)))
 VECTOR_LANES(gelu_tanh, gated(a, vf_gelu_tanh(a)))
+VECTOR_LANES(sin, sine(a, false))
+VECTOR_LANES(cos, sine(a, true))
 VECTOR_LANES(expm1, exp_minus_one(a))
 VECTOR_LANES(softplus, vf_softplus(a))
 PLAIN_LANES(select, bits_lane, bits_lane, a << 1 ? b : c)
@@ -191,5 +228,7 @@ static ak_lane_fn *const lanes[AK_OPCODE_COUNT] = {
     [AK_GELU] = gelu_lanes,
     [AK_GELU_TANH_FORM] = gelu_tanh_lanes,
     [AK_EXPM1] = expm1_lanes,
+    [AK_SIN] = sin_lanes,
+    [AK_COS] = cos_lanes,
     [AK_SOFTPLUS] = softplus_lanes,
 };

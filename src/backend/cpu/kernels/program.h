@@ -59,6 +59,8 @@ typedef enum ak_opcode {
     AK_GELU_TANH_FORM,
     AK_EXPM1,
     AK_SOFTPLUS,
+    AK_SIN,
+    AK_COS,
     AK_OPCODE_COUNT,
 } ak_opcode;
 

@@ -133,6 +133,7 @@ void ak_analyze(ak_compiler *c)
     c->values = AK_NEW(&c->arena, ak_value_info, func->value_count + 1);
     analysis a = {.values = c->values,
                   .states = AK_NEW(&c->arena, state_access, func->value_count + 1)};
-    if (ak_compiler_check(c, a.values && a.states))
+    ak_compiler_check(c, a.values && a.states);
+    if (a.values && a.states)
         analyze_block(&a, func->body, AK_ROUND_CASTS);
 }

@@ -96,8 +96,8 @@ static bool is_stored_already(const ak_fusion *fusion, const ak_node *store, siz
 {
     const ak_node *value = &fusion->nodes[store->instruction.operands[0]];
     const ak_buffer *source = fusion->source;
-    return value->instruction.opcode == AK_LOAD && value->buffer == source && !source->alias &&
-           source->kind == AK_BUFFER_PLANNED && source->last_step == step_index &&
+    return source && value->instruction.opcode == AK_LOAD && value->buffer == source &&
+           !source->alias && source->kind == AK_BUFFER_PLANNED && source->last_step == step_index &&
            store->instruction.memory.dtype == ANEKIT_FP32;
 }
 

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/plan/fuse.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -71,6 +72,7 @@ static copy_walk plan_walk(const ak_cpu_view *to, const ak_cpu_view *from)
         break;
     }
     size_t width = AK_MIN(columns->count, widest);
+    assert(width > 0 && rows->count > 0);
     walk.tile = (ak_tile){
         .to_dtype = to->type.dtype,
         .from_dtype = from->type.dtype,

@@ -4,6 +4,11 @@
 
 #include <stdlib.h>
 
+/* How far the ops that make a constant are followed. Real ones nest two deep. */
+enum {
+    DEEPEST_SOURCE = 3
+};
+
 struct ak_weight {
     ak_weight *next;
     size_t references;
@@ -30,7 +35,7 @@ static void destroy(ak_weight *weight)
 
 static bool key_add(ak_weight *weight, const void *bytes, size_t count)
 {
-    if (count == 0)
+    if (count == 0 || !bytes)
         return true;
     if (weight->key_bytes + count > weight->key_capacity) {
         size_t capacity = 2 * weight->key_bytes + count + 256;
@@ -65,13 +70,16 @@ static bool key_add_data(ak_weight *weight, const ak_value *value)
 }
 
 /* A compressed weight is named by its op and that op's arguments. */
-static bool key_add_value(ak_weight *weight, const ak_value *value)
+static bool key_add_value(ak_weight *weight, const ak_value *value, int depth)
 {
     const anekit_type *type = &value->tensor.type;
     if (!key_add(weight, type, offsetof(anekit_type, dims) + (size_t)type->rank * sizeof(int64_t)))
         return false;
     if (value->tensor.data || !value->op)
         return key_add_data(weight, value);
+    /* Only the plan that keeps this value alive can use such a key. */
+    if (depth == DEEPEST_SOURCE)
+        return key_add_text(weight, "&") && key_add(weight, &value, sizeof(const ak_value *));
     const ak_op *op = value->op;
     size_t result = 0;
     while (op->results[result] != value)
@@ -80,20 +88,20 @@ static bool key_add_value(ak_weight *weight, const ak_value *value)
     for (size_t i = 0; ok && op->def->params[i].name; i++) {
         ok = key_add(weight, &op->args[i].count, sizeof(size_t));
         for (size_t j = 0; ok && j < op->args[i].count; j++)
-            ok = key_add_value(weight, op->args[i].values[j]);
+            ok = key_add_value(weight, op->args[i].values[j], depth + 1);
     }
     return ok;
 }
 
-static void drop_pages(const ak_value *value)
+static void drop_pages(const ak_value *value, int depth)
 {
     if (value->storage)
         ak_storage_drop_pages(value->storage, value->tensor.data, ak_bytes(&value->tensor));
-    if (value->tensor.data || !value->op)
+    if (value->tensor.data || !value->op || depth == DEEPEST_SOURCE)
         return;
     for (size_t i = 0; value->op->def->params[i].name; i++)
         for (size_t j = 0; j < value->op->args[i].count; j++)
-            drop_pages(value->op->args[i].values[j]);
+            drop_pages(value->op->args[i].values[j], depth + 1);
 }
 
 /* The link that holds an equal key, or else the NULL at the end of its bucket. */
@@ -149,7 +157,7 @@ anekit_status ak_weight_acquire(ak_weight_cache *cache, const ak_recipe *recipe,
     ak_weight *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
         return ak_fail_memory(diags);
-    if (!key_add_text(fresh, recipe->name) || !key_add_value(fresh, recipe->source) ||
+    if (!key_add_text(fresh, recipe->name) || !key_add_value(fresh, recipe->source, 0) ||
         !key_add(fresh, recipe->parameters, recipe->parameter_bytes)) {
         destroy(fresh);
         return ak_fail_memory(diags);
@@ -163,7 +171,7 @@ anekit_status ak_weight_acquire(ak_weight_cache *cache, const ak_recipe *recipe,
     if (!*link)
         status = recipe->make(recipe, &fresh->prepared, diags);
     if (!*link && status == ANEKIT_OK) {
-        drop_pages(recipe->source);
+        drop_pages(recipe->source, 0);
         *link = fresh;
         cache->count++;
         cache->size_bytes += fresh->prepared.size_bytes;
