@@ -9,6 +9,7 @@ target_link_libraries(anekit_test_settings INTERFACE anekit_static anekit_cmocka
 
 set(test_libraries anekit_test_settings)
 file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS unit/support/*.c)
+anekit_select_isa_sources(support_sources)
 if(support_sources)
   add_library(anekit_test_support STATIC ${support_sources})
   target_link_libraries(anekit_test_support PUBLIC anekit_test_settings)

@@ -258,6 +258,7 @@ int main(void)
         FAMILY(many_channels, 16, &ak_conv_by_patches, 2e-7),
         FAMILY(pointwise, 80, &ak_conv_by_patches, 2e-7),
         FAMILY(depthwise, 100, &ak_conv_depthwise_pixels, 2e-7),
+        FAMILY(depthwise, 102, &ak_conv_depthwise_blocks, 2e-7),
         FAMILY(depthwise, 101, &ak_conv_depthwise_planes, 2e-7),
         FAMILY(three_by_three, 14, &ak_conv_by_winograd, 1e-6),
         cmocka_unit_test(vast_padding_is_refused),

@@ -66,10 +66,12 @@ static const ak_conv_method *choose_method(const ak_conv *plan)
                       (d->output_layout == AK_CHANNELS_FIRST || d->output_channels == 1);
         /* On small planes it is quicker to change the layout twice. */
         int64_t lanes = plan->kernels->lanes;
-        bool small = d->output[AK_X] <= lanes &&
-                     (d->stride[AK_X] > 1 || plan->output_pixels < 100) && d->groups >= lanes &&
-                     d->output_channels == d->groups;
-        if (flat && planar && !small && d->output_channels / d->groups < 4)
+        bool small =
+            d->output[AK_X] <= lanes && (d->stride[AK_X] > 1 || plan->output_pixels < 100) &&
+            plan->input_pixels <= 1024 && d->groups >= lanes && d->output_channels == d->groups;
+        if (planar && small)
+            return &ak_conv_depthwise_blocks;
+        if (flat && planar && d->output_channels / d->groups < 4)
             return &ak_conv_depthwise_planes;
         if (d->output_channels == d->groups)
             return &ak_conv_depthwise_pixels;

@@ -11,6 +11,7 @@
 /* A depthwise multiply-add needs a load, so it costs about this many of a product's. */
 #define WORK_PER_TAP 3
 #define TASKS_PER_THREAD 4
+#define BLOCK_CHANNELS 64
 
 typedef struct job {
     const ak_conv_call *call;
@@ -64,8 +65,8 @@ static void prepare_pixels(const ak_conv *plan, const void *weights, char *prepa
     }
 }
 
-/* Lists the taps of the output at `at` that fall inside the image. */
-static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, ak_tap *taps)
+/* Lists the taps of the output at `at` that fall inside an image of so many channels. */
+static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, int64_t channels, ak_tap *taps)
 {
     int64_t start[AK_CONV_MAX_RANK];
     for (int axis = 0; axis < AK_CONV_MAX_RANK; axis++)
@@ -79,43 +80,65 @@ static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, ak_tap *taps)
             int64_t tap = (i * d->kernel[AK_Y] + j) * d->kernel[AK_X];
             for (int64_t k = 0, x = start[AK_X]; k < d->kernel[AK_X]; k++, x += d->dilation[AK_X]) {
                 if (x >= 0 && x < d->input[AK_X])
-                    taps[count++] = (ak_tap){(pixel + x) * d->groups, (tap + k) * d->groups};
+                    taps[count++] = (ak_tap){(pixel + x) * channels, (tap + k) * d->groups};
             }
         }
     }
     return count;
 }
 
-/* An item is one output pixel. Those whose taps along the row are all inside go in runs. */
+/* The outputs of a row whose taps along it are all inside. */
+static ak_span inner_outputs(const ak_conv_desc *d)
+{
+    return ak_conv_inside(d->output[AK_X], d->stride[AK_X], -d->pad_before[AK_X],
+                          d->input[AK_X] - (d->kernel[AK_X] - 1) * d->dilation[AK_X]);
+}
+
+/* Computes from the pixel `at` of an image as many as share their taps, up to `most`, and moves
+ * `at` past them. Gives their number. */
+static int64_t convolve_run(const ak_conv *plan, ak_depthwise *work, ak_tap *taps, ak_span inner,
+                            int64_t *at, int64_t most)
+{
+    const ak_conv_desc *d = &plan->desc;
+    int64_t inner_left = at[AK_X] < inner.offset ? 0 : inner.offset + inner.length - at[AK_X];
+    work->rows = AK_MAX(1, AK_MIN(inner_left, most));
+    work->input_stride = d->stride[AK_X] * work->columns;
+    work->taps = taps;
+    work->tap_count = list_taps(d, at, work->columns, taps);
+    plan->kernels->depthwise_pixels(work);
+    at[AK_X] += work->rows;
+    for (int axis = AK_X; axis >= 0 && at[axis] == d->output[axis]; axis--) {
+        at[axis] = 0;
+        if (axis > 0)
+            at[axis - 1]++;
+    }
+    return work->rows;
+}
+
+/* An item is one output pixel. */
 static void pixels_task(void *context, size_t index, int worker)
 {
     const job *j = context;
     const ak_conv *plan = j->call->plan;
     const ak_conv_desc *d = &plan->desc;
     const int64_t channels = d->groups;
-    const int64_t width = d->output[AK_X];
     const int64_t longest = ak_round_up(RUN_FLOATS / channels + 1, 4);
-    const ak_span inner =
-        ak_conv_inside(width, d->stride[AK_X], -d->pad_before[AK_X],
-                       d->input[AK_X] - (d->kernel[AK_X] - 1) * d->dilation[AK_X]);
+    const ak_span inner = inner_outputs(d);
     ak_tap *taps = (ak_tap *)(j->call->scratch + worker * plan->thread_bytes);
     ak_depthwise work = j->work;
-    work.taps = taps;
     work.columns = channels;
-    work.input_stride = d->stride[AK_X] * channels;
     const int64_t end = j->items * ((int64_t)index + 1) / j->tasks;
-    for (int64_t pixel = j->items * (int64_t)index / j->tasks; pixel < end; pixel += work.rows) {
-        int64_t row = pixel / width;
-        int64_t slice = row / d->output[AK_Y];
-        int64_t at[] = {slice % d->output[AK_Z], row % d->output[AK_Y], pixel % width};
-        int64_t inner_left = at[AK_X] < inner.offset ? 0 : inner.offset + inner.length - at[AK_X];
-        work.rows = AK_MAX(1, AK_MIN(AK_MIN(inner_left, longest), end - pixel));
-        work.tap_count = list_taps(d, at, taps);
-        work.input = j->call->input + slice / d->output[AK_Z] * plan->input_pixels * channels;
-        work.output = j->rest.origin + pixel * channels;
-        plan->kernels->depthwise_pixels(&work);
-        ak_dense_block block = {NULL, pixel * channels, work.rows, channels, channels};
+    int64_t pixel = j->items * (int64_t)index / j->tasks;
+    int64_t row = pixel / d->output[AK_X];
+    int64_t at[] = {row / d->output[AK_Y] % d->output[AK_Z], row % d->output[AK_Y],
+                    pixel % d->output[AK_X]};
+    while (pixel < end) {
+        ak_dense_block block = {NULL, pixel * channels, 0, channels, channels};
+        work.input = j->call->input + pixel / plan->output_pixels * plan->input_pixels * channels;
+        work.output = j->rest.origin + block.offset;
+        block.rows = convolve_run(plan, &work, taps, inner, at, AK_MIN(longest, end - pixel));
         ak_output_finish(&j->rest, work.output, channels, block, 0, worker);
+        pixel += block.rows;
     }
 }
 
@@ -125,6 +148,61 @@ static void run_pixels(const ak_conv_call *call)
 }
 
 const ak_conv_method ak_conv_depthwise_pixels = {plan_pixels, prepare_pixels, run_pixels};
+
+static bool plan_blocks(ak_conv *plan)
+{
+    plan->prepared_bytes = weight_bytes(plan);
+    plan->thread_bytes =
+        (plan->input_pixels + plan->output_pixels) * BLOCK_CHANNELS * sizeof(float) +
+        plan->taps * sizeof(ak_tap);
+    return true;
+}
+
+/* An item is a block of small planes, which go to channels-last and back within the cache. */
+static void blocks_task(void *context, size_t index, int worker)
+{
+    const job *j = context;
+    const ak_conv *plan = j->call->plan;
+    const int64_t channels = plan->desc.groups;
+    const int64_t blocks = ak_ceil_div(channels, BLOCK_CHANNELS);
+    const int64_t pixels = plan->output_pixels;
+    const ak_span inner = inner_outputs(&plan->desc);
+    float *input = (float *)(j->call->scratch + worker * plan->thread_bytes);
+    float *sums = input + plan->input_pixels * BLOCK_CHANNELS;
+    ak_tap *taps = (ak_tap *)(sums + pixels * BLOCK_CHANNELS);
+    ak_output rest = j->rest;
+    rest.epilogue.bias_per_row = true;
+    const int64_t end = j->items * ((int64_t)index + 1) / j->tasks;
+    for (int64_t item = j->items * (int64_t)index / j->tasks; item < end; item++) {
+        const int64_t channel = item % blocks * BLOCK_CHANNELS;
+        const int64_t count = AK_MIN(BLOCK_CHANNELS, channels - channel);
+        const int64_t plane = item / blocks * channels + channel;
+        plan->kernels->transpose(AK_FORMAT_FP32, j->call->input + plane * plan->input_pixels,
+                                 plan->input_pixels, input, count, count, plan->input_pixels);
+        ak_depthwise work = j->work;
+        work.input = input;
+        work.columns = count;
+        work.weights += channel;
+        work.bias = work.bias ? work.bias + channel : NULL;
+        int64_t at[AK_CONV_MAX_RANK] = {0};
+        for (int64_t pixel = 0; pixel < pixels;) {
+            work.output = sums + pixel * count;
+            pixel += convolve_run(plan, &work, taps, inner, at, pixels);
+        }
+        ak_dense_block block = {rest.origin + plane * pixels, plane * pixels, count, pixels,
+                                pixels};
+        plan->kernels->transpose(AK_FORMAT_FP32, sums, count, block.data, pixels, pixels, count);
+        ak_output_finish(&rest, block.data, pixels, block, channel, worker);
+    }
+}
+
+static void run_blocks(const ak_conv_call *call)
+{
+    const ak_conv_desc *d = &call->plan->desc;
+    run_job(call, d->batch * ak_ceil_div(d->groups, BLOCK_CHANNELS), blocks_task);
+}
+
+const ak_conv_method ak_conv_depthwise_blocks = {plan_blocks, prepare_pixels, run_blocks};
 
 /* A plane is copied with its padding, and each row is dealt into one lane per remainder of the
  * stride, so that every tap reads neighbouring floats: [row][lane][lane_length]. */

@@ -1,6 +1,6 @@
 /* What the methods of convolution share.
  *
- * All but the planar one compute channels-last. Where the caller's layout differs, or a method
+ * Most compute channels-last. Where the caller's layout differs, or a method
  * wants its padding written out, a pass before or after it converts through scratch. */
 #ifndef AK_CPU_DENSE_CONV_PLAN_H
 #define AK_CPU_DENSE_CONV_PLAN_H
@@ -56,7 +56,7 @@ struct ak_conv {
 };
 
 extern const ak_conv_method ak_conv_by_patches, ak_conv_by_winograd, ak_conv_depthwise_pixels,
-    ak_conv_depthwise_planes;
+    ak_conv_depthwise_blocks, ak_conv_depthwise_planes;
 
 bool ak_conv_winograd_gains(const ak_conv *plan);
 

@@ -1,0 +1,3 @@
+#include "backend/cpu/simd/neon.h"
+
+#include "vector_probe.inc"

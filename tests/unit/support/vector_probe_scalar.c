@@ -1,0 +1,3 @@
+#include "backend/cpu/simd/scalar.h"
+
+#include "vector_probe.inc"
