@@ -162,6 +162,9 @@ static anekit_value *enlarge(graph *g, anekit_value *x, const anekit_type *type)
     if (kind == 0)
         return ANEKIT_OP(g->b, "pad", {"x", x}, {"pad", ints(g, amounts, 2 * type->rank)},
                          {"mode", text(g, modes[below(g, 3)])});
+    if (kind == 1 && type->rank < 4 && below(g, 2))
+        return ANEKIT_OP(g->b, "stack", {"values", x}, {"values", shaped(g, type)},
+                         {"axis", integer(g, axis + 1)});
     if (kind == 1)
         return ANEKIT_OP(g->b, "tile", {"x", x}, {"reps", ints(g, reps, type->rank)});
     if (kind == 2)

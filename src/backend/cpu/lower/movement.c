@@ -68,7 +68,7 @@ static bool lower_split(ak_compiler *c, const ak_call *call, int variant)
 }
 
 /* The whole takes the layout of its largest part, and their stored dtype if they all have one. */
-static ak_cpu_view new_whole(ak_compiler *c, bool stacks)
+static ak_cpu_view new_whole(ak_compiler *c, bool stacks, int axis)
 {
     const ak_arg *parts = &c->op->args[0];
     anekit_type type = *ak_result_type(c);
@@ -89,7 +89,14 @@ static ak_cpu_view new_whole(ak_compiler *c, bool stacks)
     const ak_value *result = c->op->results[0];
     if (result->use_count == 1 && c->values[result->id].last_op == UINT32_MAX && !c->block->parent)
         return ak_new_view(c, ak_result_type(c), NULL);
-    ak_order order = stacks ? ak_order_natural() : ak_view_order(&largest);
+    ak_order order = ak_view_order(&largest);
+    if (stacks) {
+        /* A short last axis, as of complex numbers, would be too narrow for any vector. */
+        bool goes_first = axis == type.rank - 1 && parts->count < 8;
+        memmove(order.axes + 1, order.axes, (size_t)axis * sizeof(int));
+        order.axes[0] = axis;
+        order = goes_first ? order : ak_order_natural();
+    }
     return ak_new_view(c, &type, &order);
 }
 
@@ -100,7 +107,7 @@ static bool lower_concat(ak_compiler *c, const ak_call *call, int stacks)
         return false;
     const ak_arg *parts = &c->op->args[0];
     bool interleaves = !stacks && ak_op_int(c->op, "interleave");
-    ak_cpu_view whole = new_whole(c, stacks);
+    ak_cpu_view whole = new_whole(c, stacks, axis);
     int64_t begin = 0;
     for (size_t i = 0; i < parts->count; i++) {
         ak_cpu_view part = ak_view_get(c, parts->values[i]);
