@@ -284,6 +284,23 @@ static void sizes_may_depend_on_data(void **state)
     trial_end(&trial);
 }
 
+static void an_open_output_stays_open_when_folding_settles_it(void **state)
+{
+    anekit_builder *b = anekit_builder_create();
+    anekit_value *x = trial_input(b, "x", (anekit_type){ANEKIT_FP16, 1, {500}});
+    for (int side = 0; side < 2; side++) {
+        anekit_builder_begin_block(b, NULL, 0, NULL);
+        anekit_value *size = ANEKIT_INTS(b, 400 + side);
+        anekit_value *y =
+            ANEKIT_OP(b, "slice_by_size", {"x", x}, {"begin", ANEKIT_INTS(b, 1)}, {"size", size});
+        anekit_builder_end_block(b, &y, 1);
+    }
+    cpu_trial trial;
+    trial_build(&trial, *state, b, ANEKIT_OP(b, "cond", {"pred", anekit_builder_bool(b, true)}));
+    assert_false(ak_type_is_static(&trial.ports[1]->layout.type));
+    finish(&trial, "store", 0);
+}
+
 static void expect_run_error(cpu_trial *trial, const char *words)
 {
     anekit_diags *diags = anekit_diags_create();
@@ -343,6 +360,7 @@ int main(void)
         cmocka_unit_test(a_cache_is_updated_and_read_in_place),
         cmocka_unit_test(a_step_function_sees_rounded_values),
         cmocka_unit_test(sizes_may_depend_on_data),
+        cmocka_unit_test(an_open_output_stays_open_when_folding_settles_it),
         cmocka_unit_test(a_bad_index_and_an_endless_loop_are_errors),
         cmocka_unit_test(steps_can_be_timed),
     };

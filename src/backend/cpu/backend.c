@@ -90,7 +90,7 @@ static void cpu_unload(void *executable)
 
 static void cpu_port(void *executable, size_t index, ak_port_memory *out)
 {
-    ak_host_port(((const ak_plan *)executable)->func, index, out);
+    *out = ((const ak_plan *)executable)->ports[index];
 }
 
 static double now_seconds(void)

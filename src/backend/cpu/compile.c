@@ -5,16 +5,22 @@
 
 #include <stdlib.h>
 
+/* An output whose memory takes its size from the result. */
 typedef struct store_step {
     const ak_value *value;
     size_t port;
+    ak_ref address; /* none for a value that the interpreter holds */
 } store_step;
 
 static anekit_status run_store(void *data, ak_run *run)
 {
     const store_step *step = data;
-    return ak_host_store(run->ports[step->port],
-                         ak_interpreter_get(run->plan->interpreter, step->value), run->diags);
+    ak_tensor result = step->value->tensor;
+    if (step->address.buffer)
+        result.data = ak_at(step->address);
+    else
+        result = *ak_interpreter_get(run->plan->interpreter, step->value);
+    return ak_host_store(run->ports[step->port], &result, run->diags);
 }
 
 static void bind_inputs(ak_compiler *c, const ak_block *body)
@@ -33,8 +39,11 @@ static void bind_inputs(ak_compiler *c, const ak_block *body)
 
 static void fill_output(ak_compiler *c, const ak_value *value, size_t port)
 {
-    if (!ak_is_planned(value)) {
-        store_step step = {value, port};
+    if (!ak_is_planned(value) || !ak_type_is_static(&c->plan->ports[port].layout.type)) {
+        ak_cpu_view dense = {0};
+        if (ak_is_planned(value))
+            dense = ak_require_value(c, value, value->tensor.type.dtype, NULL);
+        store_step step = {value, port, ak_reads(c, &dense)};
         AK_EMIT(c, "store", run_store, step);
         return;
     }
@@ -79,7 +88,12 @@ anekit_status ak_plan_create(ak_cpu *cpu, const ak_func *func, ak_plan **out, an
         return ak_fail_memory(diags);
     }
     plan->cpu = cpu;
-    anekit_status status = ak_fold(func, &plan->module, diags);
+    size_t port_count = func->body->param_count + func->body->result_count;
+    plan->ports = AK_NEW(&plan->arena, ak_port_memory, port_count + 1);
+    for (size_t i = 0; plan->ports && i < port_count; i++)
+        ak_host_port(func, i, &plan->ports[i]);
+    anekit_status status =
+        plan->ports ? ak_fold(func, &plan->module, diags) : ak_fail_memory(diags);
     if (status == ANEKIT_OK) {
         plan->func = plan->module->funcs[0];
         status = build(plan, diags);

@@ -51,6 +51,7 @@ typedef struct ak_plan {
     ak_module *module; /* folded */
     const ak_func *func;
     ak_arena arena;
+    ak_port_memory *ports; /* as declared: folding may settle sizes that the caller has open */
     ak_step *steps;
     size_t step_count;
     ak_buffer **port_buffers;
