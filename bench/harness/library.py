@@ -36,6 +36,19 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 
 
+class CompileOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("function", c_char_p),
+        ("shapes", c_void_p),
+        ("shape_count", c_size_t),
+        ("route", c_char_p),
+        ("fallback", c_char_p),
+        ("as_written", ctypes.c_uint32),
+        ("no_check", ctypes.c_uint32),
+    )
+
+
 def built_library(name: str) -> ctypes.CDLL:
     path = BUILD / f"{name}.{'dylib' if sys.platform == 'darwin' else 'so'}"
     if not path.exists():
@@ -83,10 +96,13 @@ def describe_cpu() -> str:
 class Model:
     """A compiled program with a buffer on each port. Use it in a `with` statement."""
 
-    def __init__(self, path: Path, threads: int, device_name: str = "cpu") -> None:
+    def __init__(
+        self, path: Path, threads: int, device_name: str = "cpu", as_written: bool = False
+    ) -> None:
         module = create("module_load", os.fsencode(path), None)
         device = open_device(device_name, threads)
-        program = create("device_compile", device, module, None)
+        options = CompileOptions(size=ctypes.sizeof(CompileOptions), as_written=as_written)
+        program = create("device_compile", device, module, byref(options))
         self.request = create("request_create", program)
         api().anekit_program_destroy(program)
         api().anekit_device_destroy(device)

@@ -23,23 +23,53 @@ static int64_t source_of(const conv_work *work, int axis, int64_t output, int64_
     return input >= 0 && input < w->in[axis] ? input : -1;
 }
 
-static int64_t place_of(const conv_work *work, const int64_t *output, const int64_t *tap)
+/* Outputs that are neighbours along the last axis, and where their lines begin in a panel. */
+typedef struct stretch {
+    const uint16_t *x; /* the group's first channel */
+    uint16_t *lines;
+    int64_t start[AK_MAX_SPATIAL];
+    size_t count;
+} stretch;
+
+/* One tap of every channel. `row` is where the tap's input row begins, or negative for padding. */
+static void gather_tap(const conv_work *work, const stretch *outputs, int64_t row, int64_t column,
+                       uint16_t *to)
 {
-    int64_t place = 0;
-    for (int axis = 0; axis < AK_MAX_SPATIAL; axis++) {
-        int64_t input = source_of(work, axis, output[axis], tap[axis]);
-        if (input < 0)
-            return -1;
-        place = place * work->window.in[axis] + input;
+    size_t count = outputs->count, step = work->taps * AK_PANEL_LINES;
+    int64_t first = source_of(work, 2, outputs->start[2], column);
+    int64_t last = source_of(work, 2, outputs->start[2] + (int64_t)count - 1, column);
+    if (row >= 0 && first >= 0 && last >= 0 && work->window.strides[2] == 1) {
+        const uint16_t *from = outputs->x + row + first;
+        /* A copy of a fixed size needs no call. */
+        for (size_t c = 0; c < work->inputs; c++) {
+            if (count == AK_PANEL_LINES)
+                memcpy(to + c * step, from + c * work->in_plane, AK_PANEL_LINES * sizeof *to);
+            else
+                memcpy(to + c * step, from + c * work->in_plane, count * sizeof *to);
+        }
+        return;
     }
-    return place;
+    for (size_t line = 0; line < count; line++) {
+        int64_t input =
+            row < 0 ? -1 : source_of(work, 2, outputs->start[2] + (int64_t)line, column);
+        for (size_t c = 0; c < work->inputs; c++)
+            to[c * step + line] =
+                input < 0 ? 0 : outputs->x[c * work->in_plane + (size_t)(row + input)];
+    }
 }
 
-static void unravel(const int64_t *sizes, size_t index, int64_t *out)
+static void gather_stretch(const conv_work *work, const stretch *outputs)
 {
-    for (int axis = AK_MAX_SPATIAL - 1; axis >= 0; axis--) {
-        out[axis] = (int64_t)index % sizes[axis];
-        index /= (size_t)sizes[axis];
+    const ak_window *w = &work->window;
+    uint16_t *to = outputs->lines;
+    for (int64_t a = 0; a < w->kernel[0]; a++) {
+        int64_t d = source_of(work, 0, outputs->start[0], a);
+        for (int64_t b = 0; b < w->kernel[1]; b++) {
+            int64_t h = source_of(work, 1, outputs->start[1], b);
+            int64_t row = d < 0 || h < 0 ? -1 : (d * w->in[1] + h) * w->in[2];
+            for (int64_t c = 0; c < w->kernel[2]; c++, to += AK_PANEL_LINES)
+                gather_tap(work, outputs, row, c, to);
+        }
     }
 }
 
@@ -48,25 +78,16 @@ static void gather_patches(const void *context, size_t slice, size_t first, size
                            uint16_t *panel)
 {
     const conv_work *work = context;
-    int64_t outputs[AK_PANEL_LINES][AK_MAX_SPATIAL], places[AK_PANEL_LINES], tap[AK_MAX_SPATIAL];
-    for (size_t line = 0; line < count; line++)
-        unravel(work->window.out, first + line, outputs[line]);
-    for (size_t t = 0; t < work->taps; t++) {
-        unravel(work->window.kernel, t, tap);
-        bool is_run = count == AK_PANEL_LINES;
-        for (size_t line = 0; line < count; line++) {
-            places[line] = place_of(work, outputs[line], tap);
-            is_run &= places[line] >= 0 && places[line] == places[0] + (int64_t)line;
-        }
-        for (size_t c = 0; c < work->inputs; c++) {
-            const uint16_t *plane = work->x + (slice * work->inputs + c) * work->in_plane;
-            uint16_t *to = panel + (c * work->taps + t) * AK_PANEL_LINES;
-            if (is_run)
-                memcpy(to, plane + places[0], AK_PANEL_LINES * sizeof *to);
-            else
-                for (size_t line = 0; line < count; line++)
-                    to[line] = places[line] < 0 ? 0 : plane[places[line]];
-        }
+    const int64_t *out = work->window.out;
+    stretch outputs = {work->x + slice * work->inputs * work->in_plane};
+    for (size_t line = 0; line < count; line += outputs.count) {
+        int64_t row = (int64_t)(first + line) / out[2];
+        outputs.start[0] = row / out[1];
+        outputs.start[1] = row % out[1];
+        outputs.start[2] = (int64_t)(first + line) % out[2];
+        outputs.lines = panel + line;
+        outputs.count = AK_MIN(count - line, (size_t)(out[2] - outputs.start[2]));
+        gather_stretch(work, &outputs);
     }
 }
 

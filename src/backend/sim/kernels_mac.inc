@@ -52,6 +52,12 @@ static void load_rows(row_chunk *chunk, const uint16_t *values)
     }
 }
 
+/* The panels take turns a chunk at a time, which the hardware's prefetcher does not follow. */
+VF_INLINE void fetch_next_chunk(const uint16_t *columns)
+{
+    __builtin_prefetch(columns + (size_t)AK_CHUNK_DEPTH * AK_PANEL_LINES);
+}
+
 /* Setting y's lowest bit sends ties away from zero, and is too little to move any other product
  * below 64 across a rounding boundary. */
 VF_INLINE void add_small(const row_chunk *chunk, size_t row, size_t rows, const uint16_t *columns,
@@ -63,6 +69,7 @@ VF_INLINE void add_small(const row_chunk *chunk, size_t row, size_t rows, const 
         totals[i] = vf_splat(CENTRE);
     for (size_t k = 0; k < chunk->depth * AK_PANEL_LINES; k += AK_PANEL_LINES) {
         vf y[PANEL_VECTORS], magnitudes[PANEL_VECTORS];
+        fetch_next_chunk(columns + k);
         VF_UNROLL
         for (size_t v = 0; v < PANEL_VECTORS; v++) {
             vf exact = vf_load_fp16(columns + k + v * VF_LANES);
@@ -106,6 +113,7 @@ VF_INLINE void add_large(const row_chunk *chunk, size_t row, size_t rows, const 
             totals[r] = vi_load(sums + r * AK_PANEL_LINES + lane);
         for (size_t k = 0; k < chunk->depth * AK_PANEL_LINES; k += AK_PANEL_LINES) {
             vf y = vf_load_fp16(columns + k + lane), magnitude = vf_abs(y);
+            fetch_next_chunk(columns + k);
             y = vf_mul(y, vf_splat(UNIT));
             VF_UNROLL
             for (size_t r = 0; r < rows; r++) {

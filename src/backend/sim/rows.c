@@ -149,9 +149,9 @@ static double exponentiate(double *row, size_t length, double top)
 
 void ak_sim_softmax_row(double *row, size_t length)
 {
-    double total = exponentiate(row, length, greatest(row, length));
+    double scale = 1 / exponentiate(row, length, greatest(row, length));
     for (size_t i = 0; i < length; i++)
-        row[i] /= total;
+        row[i] *= scale;
 }
 
 static void softmax(const row_work *work, size_t index, double *row)
@@ -231,12 +231,14 @@ static void normalize(const row_work *work, size_t index, double *row)
     for (size_t i = 0; i < length; i++)
         row[i] -= centre;
     double squares = overflowing(sum_squares(row, length));
-    double spread = sqrt(squares / (work->norm.is_l2 ? 1 : (double)length) + work->norm.epsilon);
-    for (size_t i = 0; i < length; i++) {
-        size_t at = work->channels ? index % work->channels : i;
-        row[i] = row[i] / spread * (work->gamma ? work->gamma[at] : 1) +
-                 (work->beta ? work->beta[at] : 0);
-    }
+    double scale = 1 / sqrt(squares / (work->norm.is_l2 ? 1 : (double)length) + work->norm.epsilon);
+    static const double one = 1, zero = 0;
+    size_t first = work->channels ? index % work->channels : 0, step = work->channels ? 0 : 1;
+    const double *gamma = work->gamma ? work->gamma + first : &one;
+    const double *beta = work->beta ? work->beta + first : &zero;
+    size_t gamma_step = work->gamma ? step : 0, beta_step = work->beta ? step : 0;
+    for (size_t i = 0; i < length; i++)
+        row[i] = row[i] * scale * gamma[i * gamma_step] + beta[i * beta_step];
 }
 
 static anekit_status widen_vector(const ak_arithmetic *arithmetic, const ak_call *call,
