@@ -97,7 +97,7 @@ static void share_out(job *j, int64_t threads)
         int64_t rows = g->m / j->row_parts;
         int64_t columns = g->n / j->column_parts;
         bool even = tasks % threads == 0;
-        if (tasks >= 12 * threads || (even && (tasks >= 4 * threads || rows <= 2 * BUFFERED_ROWS)))
+        if (tasks >= 12 * threads || (even && rows <= 2 * BUFFERED_ROWS))
             return;
         bool can_cut_rows = j->row_parts < row_units;
         bool can_cut_columns = j->column_parts < column_units;

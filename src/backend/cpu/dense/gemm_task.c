@@ -5,7 +5,7 @@
 #include "base/common.h"
 
 /* Rows of a strided b that are read side by side: few enough for the prefetcher and the TLB. */
-#define STRIDED_DEPTH 16
+#define STRIDED_DEPTH 8
 /* Moves rows of sums, which may be in c already, to their place through the output's epilogue. */
 static void deliver(const ak_gemm_task *t, ak_output output, const float *sums, int64_t stride,
                     int64_t row, int64_t rows)

@@ -1,7 +1,7 @@
 /* Products of a few rows, which are bound by reading b: it is widened in registers. */
 
 #define STREAM_VECTORS 8 /* independent sums that hide the latency of two multiply-add units */
-#define STREAM_AHEAD_BYTES 768
+#define STREAM_AHEAD_BYTES 3072 /* in flight over all panels: about latency times bandwidth */
 #define DOT_ROWS 3
 #define DOT_COLUMNS 4
 
@@ -18,7 +18,7 @@ VF_INLINE void stream_step(ak_format format, int rows, int panels, const float *
         for (int v = 0; v < TILE_VECTORS; v++) {
             columns[v] = load_format(format, b[p] + at + v * vector_bytes, odd);
             if (!odd && v * vector_bytes % CACHE_LINE == 0)
-                prefetch(b[p] + at, v * vector_bytes + STREAM_AHEAD_BYTES);
+                prefetch(b[p] + at, v * vector_bytes + STREAM_AHEAD_BYTES / panels);
         }
         VF_UNROLL
         for (int r = 0; r < rows; r++) {

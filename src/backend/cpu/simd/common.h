@@ -41,6 +41,11 @@
 #if defined(VF_EMULATED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define VF_INLINE static inline
 #define VF_UNROLL
+#elif defined(__clang__)
+/* Given a count, clang would unroll before inlining, while the loop's length is still unknown. */
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define VF_INLINE static inline __attribute__((always_inline))
+#define VF_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define VF_INLINE static inline __attribute__((always_inline))
 #define VF_UNROLL _Pragma("GCC unroll 16")
