@@ -23,6 +23,14 @@ static size_t load_chunk(const anekit_array *array, size_t first, double *values
     return anekit_array_copy(&to, &from, NULL) == ANEKIT_OK ? length : 0;
 }
 
+/* A classifier's verdict, or NULL. */
+static const char *label_of(const cli_result *result)
+{
+    const anekit_array *array = &result->array;
+    bool is_label = array->type.dtype == ANEKIT_STRING && anekit_type_count(&array->type) == 1;
+    return is_label ? *(const char *const *)array->data : NULL;
+}
+
 static void summarize(cli_result *result)
 {
     double values[CHUNK], sum = 0;
@@ -43,7 +51,8 @@ static void summarize(cli_result *result)
     result->mean = finite_count ? sum / (double)finite_count : NAN;
 }
 
-int cli_read_results(cli_context *cli, anekit_program *program, anekit_request *request, cli_results *out)
+int cli_read_results(cli_context *cli, anekit_program *program, anekit_request *request,
+                     cli_results *out)
 {
     *out = (cli_results){cli_alloc(cli, anekit_program_port_count(program), sizeof *out->items)};
     const anekit_port *port;
@@ -85,9 +94,13 @@ static double relative_error(const anekit_array *array, const anekit_array *refe
 void cli_compare_results(cli_results *results, const cli_results *reference, const char *device)
 {
     results->compared_with = device;
-    for (size_t i = 0; i < results->count; i++)
-        results->items[i].error =
-            relative_error(&results->items[i].array, &reference->items[i].array);
+    for (size_t i = 0; i < results->count; i++) {
+        cli_result *got = &results->items[i];
+        const cli_result *wanted = &reference->items[i];
+        const char *label = label_of(got), *wanted_label = label_of(wanted);
+        got->error = label && wanted_label ? strcmp(label, wanted_label) != 0
+                                           : relative_error(&got->array, &wanted->array);
+    }
 }
 
 int cli_make_folder(cli_context *cli, const char *path)
@@ -122,6 +135,8 @@ int cli_save_results(cli_context *cli, const cli_results *results, const char *f
 
 static const char *values_text(cli_context *cli, const cli_result *result)
 {
+    if (label_of(result))
+        return label_of(result);
     double values[CHUNK];
     size_t count = load_chunk(&result->array, 0, values);
     int digits = anekit_dtype_is_float(result->array.type.dtype) ? 4 : 10;
@@ -169,6 +184,8 @@ json_t *cli_results_json(const cli_results *results, anekit_port_kind kind)
         json_object_set_new(item, "mean", cli_json_number(result->mean));
         json_object_set_new(item, "max", cli_json_number(result->greatest));
         json_object_set_new(item, "non_finite", json_integer((json_int_t)result->non_finite_count));
+        if (label_of(result))
+            json_object_set_new(item, "label", cli_json_string(label_of(result)));
         if (results->compared_with)
             json_object_set_new(item, "error", cli_json_number(result->error));
         json_array_append_new(list, item);

@@ -8,8 +8,9 @@
 #define ANEKIT_MAX_TENSOR_BYTES ((uint64_t)1 << 36)
 #define ANEKIT_DIM_UNKNOWN ((int64_t)(-1))
 
-/* A bool takes a byte. Types under 8 bits are packed as in weight files: one bit stream, least
- * significant bit first. */
+/* A bool takes a byte. A string, such as a classifier's label, is a `const char *` that lasts as
+ * long as the buffer that it came from. Types under 8 bits are packed as in weight files: one bit
+ * stream, least significant bit first. */
 typedef enum anekit_dtype {
     ANEKIT_DTYPE_INVALID = 0,
     ANEKIT_BOOL = 1,

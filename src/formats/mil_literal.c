@@ -255,7 +255,8 @@ static bool parse_tensor(ak_mil_parser *parser, ak_arena *arena, ak_tensor *tens
         return true;
     }
     /* Generators also write a tensor of any rank as one flat row. */
-    if (state.found.rank <= 1 && ak_type_is_static(type) && anekit_type_count(type) == state.count)
+    bool is_flat = state.found.rank <= 1 || state.count == 0;
+    if (is_flat && ak_type_is_static(type) && anekit_type_count(type) == state.count)
         return true;
     return ak_lexer_fail(&parser->lexer, &loc, "shape-mismatch",
                          "the value has the shape %s, but its type is %s",

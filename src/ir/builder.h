@@ -107,7 +107,7 @@ typedef struct ak_op_spec {
     const ak_decl *results;
     size_t result_count;
     bool has_results;
-    bool refine;      /* the values get the inferred types instead */
+    bool refine;      /* the values get the inferred dimensions where those are known */
     const char *name; /* the `name` attribute; without has_results, the first result's name */
     ak_attributes attributes; /* copied */
     int opset;                /* of an op with a tag of its own, else 0 */

@@ -152,14 +152,28 @@ static bool name_result(ak_builder *builder, ak_value *value, const ak_op_spec *
     return ak_builder_name_after(builder, value, hint ? hint : value->op->def->name);
 }
 
+/* A declared size that inference cannot confirm is kept, and checked each time the op runs. Not so
+ * for a view, which backends take for granted without running anything. */
+static ak_tensor refined(const ak_op *op, const ak_tensor *inferred, const ak_tensor *declared)
+{
+    ak_tensor result = *inferred;
+    if (result.kind != AK_KIND_TENSOR || op->def->op_class == AK_CLASS_VIEW || op->block_count > 0)
+        return result;
+    for (int axis = 0; axis < result.type.rank; axis++)
+        if (result.type.dims[axis] == ANEKIT_DIM_UNKNOWN)
+            result.type.dims[axis] = declared->type.dims[axis];
+    return ak_type_check(&result.type, NULL, NULL) == ANEKIT_OK ? result : *inferred;
+}
+
 static void add_results(ak_builder *builder, ak_op *op, const ak_op_spec *spec, const ak_call *call)
 {
     op->results = ak_builder_alloc(builder, call->result_count, sizeof(ak_value *));
     for (size_t i = 0; op->results && i < call->result_count; i++) {
         const ak_decl *decl = spec->has_results ? &spec->results[i] : NULL;
-        bool as_declared = decl && decl->tensor.type.dtype != ANEKIT_DTYPE_INVALID && !spec->refine;
-        ak_value *value =
-            ak_builder_new_value(builder, as_declared ? &decl->tensor : &call->results[i]);
+        ak_tensor tensor = call->results[i];
+        if (decl && decl->tensor.type.dtype != ANEKIT_DTYPE_INVALID)
+            tensor = spec->refine ? refined(op, &tensor, &decl->tensor) : decl->tensor;
+        ak_value *value = ak_builder_new_value(builder, &tensor);
         if (!value || (decl && !ak_builder_describe(builder, value, decl)))
             return;
         value->op = op;

@@ -49,6 +49,7 @@ void anekit_buffer_destroy(anekit_buffer *buffer)
         return;
     anekit_buffer_unmap(buffer);
     buffer->allocator->dealloc(buffer->device->state, &buffer->memory);
+    anekit_program_destroy(buffer->strings_owner);
     anekit_device_destroy(buffer->device);
     free(buffer);
 }

@@ -9,11 +9,11 @@
 static anekit_status check_port(const ak_value *value, bool is_input, anekit_diags *diags)
 {
     const ak_tensor *tensor = &value->tensor;
-    if (tensor->kind == AK_KIND_LIST || tensor->type.dtype == ANEKIT_STRING ||
+    if (tensor->kind == AK_KIND_LIST || (tensor->type.dtype == ANEKIT_STRING && is_input) ||
         (tensor->kind == AK_KIND_STATE && !is_input))
         return ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, "bad-port", &value->loc,
-                       "%s '%s' is a %s, but only tensors of numbers or bools can pass in and out",
-                       is_input ? "input" : "output", value->name, ak_tensor_text(tensor).text);
+                       "%s '%s' is a %s, which cannot be a port", is_input ? "input" : "output",
+                       value->name, ak_tensor_text(tensor).text);
     return ANEKIT_OK;
 }
 

@@ -178,12 +178,22 @@ static anekit_status check_bindings(anekit_request *request, anekit_diags *diags
     return ANEKIT_OK;
 }
 
+static void set_strings_owner(anekit_buffer *buffer, anekit_program *program)
+{
+    if (buffer->type.dtype != ANEKIT_STRING || buffer->strings_owner == program)
+        return;
+    memset(buffer->memory.data, 0, buffer->memory.layout.size_bytes);
+    anekit_program_destroy(buffer->strings_owner);
+    buffer->strings_owner = ak_program_retain(program);
+}
+
 static anekit_status stage_in(anekit_request *request, size_t index, anekit_diags *diags)
 {
     const ak_program_port *port = &request->program->ports[index];
     binding *bound = &request->bindings[index];
     if (bound->buffer->is_mapped)
         return ak_fail_argument(diags, "the buffer of '%s' is still mapped", port->port.name);
+    set_strings_owner(bound->buffer, request->program);
     bound->is_staged = bound->is_shared || !ak_buffer_suits(bound->buffer, port);
     if (bound->is_staged && !bound->staging)
         AK_TRY(ak_buffer_create(request->program->device, port, &bound->staging, diags));

@@ -45,6 +45,7 @@ struct anekit_buffer {
     bool is_resizable; /* made for an output whose size depends on data */
     bool is_mapped;
     ak_memory memory;
+    anekit_program *strings_owner; /* whose constants a buffer of strings points to */
 };
 
 struct anekit_request {

@@ -113,7 +113,7 @@ static void lower_call(ak_compiler *c)
     ak_arena_reset(&c->call_arena);
     if (!ak_compiler_note(c, ak_op_call(c->op, &c->call_arena, &call, c->diags)))
         return;
-    if (!suits_kernels(&call) || !lower_to_kernels(c, &call))
+    if (c->op->is_dynamic || !suits_kernels(&call) || !lower_to_kernels(c, &call))
         ak_lower_to_eval(c, &call);
 }
 
