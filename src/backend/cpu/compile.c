@@ -70,8 +70,8 @@ static anekit_status build(ak_plan *plan, anekit_diags *diags)
     if (ak_compiler_ok(&c))
         bind_inputs(&c, body);
     ak_lower_block(&c, body);
-    for (size_t i = 0; i < func->info.output_count && ak_compiler_ok(&c); i++)
-        fill_output(&c, func->outputs[i], body->param_count + i);
+    for (size_t i = 0; i < plan->func->info.output_count && ak_compiler_ok(&c); i++)
+        fill_output(&c, plan->func->outputs[i], body->param_count + i);
     if (ak_compiler_ok(&c))
         ak_finish_plan(&c);
     ak_arena_free(&c.call_arena);
