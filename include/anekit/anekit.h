@@ -8,6 +8,7 @@
 #include <anekit/chip.h>
 #include <anekit/description.h>
 #include <anekit/device.h>
+#include <anekit/estimate.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
 #include <anekit/queue.h>

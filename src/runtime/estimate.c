@@ -1,0 +1,49 @@
+/* The public side of the cost model. */
+#include "chip/cost.h"
+#include "passes/passes.h"
+
+#include <stdlib.h>
+
+typedef struct owned_estimate {
+    anekit_estimate estimate;
+    ak_arena arena;
+} owned_estimate;
+
+anekit_status anekit_module_estimate(const anekit_module *module, const char *chip_name,
+                                     const anekit_estimate_options *given, anekit_estimate **out,
+                                     anekit_diags *diags)
+{
+    if (out)
+        *out = NULL;
+    if (!out || !chip_name)
+        return ak_fail_argument(diags, "the chip or the place for the estimate is NULL");
+    anekit_estimate_options options;
+    const ak_chip *chip;
+    const ak_func *func;
+    ak_module *fixed, *folded;
+    AK_TRY(ak_options_read(&options, sizeof options, given, diags));
+    AK_TRY(ak_chip_find(chip_name, &chip, diags));
+    AK_TRY(ak_module_find(module, options.function, &func, diags));
+    AK_TRY(ak_specialize(func, options.shapes, options.shape_count, &fixed, diags));
+    anekit_status status = ak_fold(fixed->funcs[0], &folded, diags);
+    anekit_module_destroy(fixed);
+    AK_TRY(status);
+
+    owned_estimate *owned = calloc(1, sizeof *owned);
+    status = owned
+                 ? ak_cost_estimate(folded->funcs[0], chip, &owned->arena, &owned->estimate, diags)
+                 : ak_fail_memory(diags);
+    anekit_module_destroy(folded);
+    if (status == ANEKIT_OK)
+        *out = &owned->estimate;
+    else
+        anekit_estimate_destroy((anekit_estimate *)owned);
+    return status;
+}
+
+void anekit_estimate_destroy(anekit_estimate *estimate)
+{
+    if (estimate)
+        ak_arena_free(&((owned_estimate *)estimate)->arena);
+    free(estimate);
+}
