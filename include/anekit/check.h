@@ -43,17 +43,6 @@ typedef struct anekit_finding {
     size_t place_count;
 } anekit_finding;
 
-typedef struct anekit_sample_input {
-    const char *name;
-    anekit_array array; /* converted as by anekit_array_copy */
-} anekit_sample_input;
-
-/* The inputs of one run. States that are left out start as zeros. */
-typedef struct anekit_sample {
-    const anekit_sample_input *inputs;
-    size_t input_count;
-} anekit_sample;
-
 typedef struct anekit_check_options {
     size_t size;
     const char *chip;     /* NULL or "all": M1 to M5 */

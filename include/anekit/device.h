@@ -39,6 +39,17 @@ typedef struct anekit_shape {
     anekit_type type;
 } anekit_shape;
 
+typedef struct anekit_sample_input {
+    const char *name;
+    anekit_array array; /* converted as by anekit_array_copy */
+} anekit_sample_input;
+
+/* The inputs of one run. States that are left out start as zeros. */
+typedef struct anekit_sample {
+    const anekit_sample_input *inputs;
+    size_t input_count;
+} anekit_sample;
+
 typedef struct anekit_compile_options {
     size_t size;
     const char *function;       /* NULL: the module's default */
@@ -56,6 +67,12 @@ typedef struct anekit_compile_options {
     bool (*progress)(void *context, const char *step, double elapsed_seconds);
     void *progress_context;
     uint64_t timeout_ms; /* how long to wait for that compiler; 0: ten minutes */
+
+    /* Typical inputs, of the shapes being compiled. `sim` and `ane` run them in fp32 first, and
+     * scale by the ranges that they show. Without them, only what an input is sure to reach is
+     * scaled. */
+    const anekit_sample *samples;
+    size_t sample_count;
 } anekit_compile_options;
 
 /* Compiles one function for one set of shapes. */
@@ -74,6 +91,27 @@ ANEKIT_API const anekit_port *anekit_program_find_port(const anekit_program *pro
 
 /* How many times one run hands work to a device. */
 ANEKIT_API size_t anekit_program_dispatch_count(const anekit_program *program);
+
+/* An op that `sim` or `ane` leaves to the CPU. It may be one of several that the statement at that
+ * line was rewritten into. */
+typedef struct anekit_fallback {
+    const char *name; /* of its result */
+    const char *op;   /* such as "lstm" */
+    /* Such as "op-unsupported"; NULL for an op that only stays with one that the chip refuses. */
+    const char *rule;
+    const char *reason;
+    uint32_t line; /* 0 where the model has no lines */
+} anekit_fallback;
+
+typedef struct anekit_placement {
+    size_t engine_pieces, cpu_pieces;        /* each is one dispatch */
+    double engine_flops, cpu_flops;          /* of one run; a loop's body counts once */
+    const anekit_fallback *const *fallbacks; /* in program order */
+    size_t fallback_count;
+} anekit_placement;
+
+/* What runs where. NULL on `cpu` and `ref`. Valid as long as the program. */
+ANEKIT_API const anekit_placement *anekit_program_placement(const anekit_program *program);
 
 /* A zeroed buffer in the layout that the device wants for this port. It may be bound to any port of
  * the same type, in any program; that costs a copy per run only where the layouts differ. */

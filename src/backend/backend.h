@@ -40,6 +40,9 @@ typedef struct ak_port_memory {
 typedef struct ak_device_info {
     char name[32];
     char detail[128];
+    /* The chip that the backend drives or simulates, else NULL. A backend that names one takes
+     * programs as written, and the runtime opens it through backend/staged. */
+    const struct ak_chip *chip;
 } ak_device_info;
 
 /* It takes the entries of `diags`, which may be NULL, and returns at once. */
@@ -63,6 +66,8 @@ typedef struct ak_backend {
     void (*port)(void *executable, size_t index, ak_port_memory *out);
     /* May be NULL, for one. */
     size_t (*dispatch_count)(void *executable);
+    /* May be NULL, where there is no engine. */
+    const anekit_placement *(*placement)(void *executable);
 
     /* One memory per port, of its kind and layout. No output or state overlaps another port. An
      * output that is itself an input has memory of its own too. Threads may call it at once. */
@@ -79,6 +84,8 @@ typedef struct ak_backend {
      * ANEKIT_QUEUE_DEPTH are in flight per executable. `done` is called exactly once, for a failure
      * to start too, on any thread, even before this returns. */
     void (*submit)(void *binding, ak_done_fn *done, void *context);
+    /* Optional beside `submit`: false leaves this binding to the runtime's thread. */
+    bool (*can_submit)(void *binding);
 } ak_backend;
 
 /* Ordinary memory, aligned to AK_MEMORY_ALIGNMENT. */

@@ -15,7 +15,8 @@ anekit_status ak_buffer_create(anekit_device *device, const ak_program_port *por
     for (int axis = 0; axis < buffer->type.rank; axis++)
         buffer->type.dims[axis] = AK_MAX(buffer->type.dims[axis], 0);
     ak_layout layout = buffer->is_resizable ? ak_layout_dense(&buffer->type) : port->memory.layout;
-    anekit_status status = buffer->allocator->alloc(device->state, &layout, &buffer->memory, diags);
+    anekit_status status =
+        buffer->allocator->alloc(device->inner_state, &layout, &buffer->memory, diags);
     if (status != ANEKIT_OK) {
         ak_diags_add_context(diags, NULL, "port '%s'", port->port.name);
         free(buffer);
@@ -48,7 +49,7 @@ void anekit_buffer_destroy(anekit_buffer *buffer)
     if (!buffer || atomic_fetch_sub(&buffer->references, 1) != 1)
         return;
     anekit_buffer_unmap(buffer);
-    buffer->allocator->dealloc(buffer->device->state, &buffer->memory);
+    buffer->allocator->dealloc(buffer->device->inner_state, &buffer->memory);
     anekit_program_destroy(buffer->strings_owner);
     anekit_device_destroy(buffer->device);
     free(buffer);
@@ -74,13 +75,13 @@ static anekit_status lock(anekit_buffer *buffer, bool writes, anekit_diags *diag
         return ak_fail_argument(diags, "the buffer is NULL");
     if (!buffer->allocator->lock)
         return ANEKIT_OK;
-    return buffer->allocator->lock(buffer->device->state, &buffer->memory, writes, diags);
+    return buffer->allocator->lock(buffer->device->inner_state, &buffer->memory, writes, diags);
 }
 
 static void unlock(anekit_buffer *buffer, bool writes)
 {
     if (buffer->allocator->unlock)
-        buffer->allocator->unlock(buffer->device->state, &buffer->memory, writes);
+        buffer->allocator->unlock(buffer->device->inner_state, &buffer->memory, writes);
 }
 
 /* The array has as many elements as the buffer, in any shape. */

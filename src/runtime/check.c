@@ -1,80 +1,16 @@
 /* The public checker: fixes shapes, measures the samples, and checks each chip. */
 #include "chip/report.h"
+#include "chip/samples.h"
 #include "passes/passes.h"
-
-static anekit_status find_input(const ak_func *func, const char *name, size_t *out,
-                                anekit_diags *diags)
-{
-    for (*out = 0; name && *out < func->body->param_count; ++*out) {
-        if (ak_streq(func->body->params[*out]->name, name))
-            return ANEKIT_OK;
-    }
-    return ak_fail_argument(diags, "function '%s' has no input '%s'", func->info.name,
-                            name ? name : "");
-}
-
-/* Gives `tensor`, which has the input's declared type, the array's shape and elements. */
-static anekit_status load_input(ak_arena *arena, const char *name, const anekit_array *array,
-                                ak_tensor *tensor, anekit_diags *diags)
-{
-    if (array) {
-        AK_TRY(ak_type_check(&array->type, NULL, diags));
-        if (!ak_type_is_static(&array->type) || !ak_shape_compatible(&array->type, &tensor->type))
-            return ak_fail(diags, ANEKIT_ERROR_ARGUMENT, "shape-mismatch", NULL,
-                           "input '%s' takes the shape %s, but its sample has %s", name,
-                           ak_shape_text(&tensor->type).text, ak_shape_text(&array->type).text);
-        memcpy(tensor->type.dims, array->type.dims, sizeof tensor->type.dims);
-    }
-    AK_TRY(ak_memory_check(ak_bytes(tensor), "a sample", diags));
-    tensor->data = ak_arena_alloc(arena, ak_bytes(tensor) + 1, 1);
-    if (!tensor->data)
-        return ak_fail_memory(diags);
-    anekit_status status =
-        array ? anekit_array_copy(&(anekit_array){tensor->type, tensor->data}, array, diags)
-              : ANEKIT_OK;
-    if (status != ANEKIT_OK)
-        ak_diags_add_context(diags, NULL, "input '%s'", name);
-    return status;
-}
-
-static anekit_status measure_sample(ak_arena *arena, const ak_func *func, ak_ranges *ranges,
-                                    const anekit_sample *sample, anekit_diags *diags)
-{
-    size_t count = func->body->param_count, index;
-    ak_tensor *inputs = AK_NEW(arena, ak_tensor, count + 1);
-    const anekit_array **arrays = AK_NEW(arena, const anekit_array *, count + 1);
-    if (!inputs || !arrays)
-        return ak_fail_memory(diags);
-    for (size_t i = 0; i < sample->input_count; i++) {
-        AK_TRY(find_input(func, sample->inputs[i].name, &index, diags));
-        arrays[index] = &sample->inputs[i].array;
-    }
-    for (size_t i = 0; i < count; i++) {
-        const ak_value *input = func->body->params[i];
-        inputs[i] = input->tensor;
-        if (!arrays[i] && input->tensor.kind != AK_KIND_STATE)
-            return ak_fail_argument(diags, "a sample lacks input '%s', a %s", input->name,
-                                    ak_type_text(&input->tensor.type).text);
-        AK_TRY(load_input(arena, input->name, arrays[i], &inputs[i], diags));
-    }
-    return ak_ranges_measure(ranges, inputs, diags);
-}
 
 /* Samples run on the function as written, so that each may have shapes of its own. */
 static anekit_status measure(const ak_func *written, const anekit_check_options *options,
                              ak_ranges *ranges, anekit_diags *diags)
 {
     ak_ranges *measured;
-    ak_arena arena = {0};
-    anekit_status status = ak_ranges_create(written, &measured, diags);
-    for (size_t i = 0; i < options->sample_count && status == ANEKIT_OK; i++) {
-        status = measure_sample(&arena, written, measured, &options->samples[i], diags);
-        ak_arena_reset(&arena);
-    }
-    if (status == ANEKIT_OK)
-        status = ak_ranges_adopt(ranges, measured, diags);
+    AK_TRY(ak_samples_measure(written, options->samples, options->sample_count, &measured, diags));
+    anekit_status status = ak_ranges_adopt(ranges, measured, diags);
     ak_ranges_destroy(measured);
-    ak_arena_free(&arena);
     return status;
 }
 
@@ -92,7 +28,7 @@ static bool find_largest_shape(const ak_func *func, const ak_flexible_input *inp
                                anekit_shape *out)
 {
     size_t index;
-    if (find_input(func, input->name, &index, NULL) != ANEKIT_OK)
+    if (ak_find_input(func, input->name, &index, NULL) != ANEKIT_OK)
         return false;
     *out = (anekit_shape){input->name, func->body->params[index]->tensor.type};
     if (input->enumerated_count > 0)
@@ -186,10 +122,7 @@ static anekit_status check_function(anekit_report *report, const ak_func *writte
 static anekit_status check_module(anekit_report *report, const ak_module *module,
                                   const anekit_check_options *options, anekit_diags *diags)
 {
-    for (size_t i = 0; i < options->sample_count; i++) {
-        if (!options->samples || (options->samples[i].input_count && !options->samples[i].inputs))
-            return ak_fail_argument(diags, "a sample is NULL");
-    }
+    AK_TRY(ak_samples_check(options->samples, options->sample_count, diags));
     if (options->shape_count && !options->shapes)
         return ak_fail_argument(diags, "the shapes are NULL");
     if (options->function || options->shape_count || options->sample_count) {

@@ -59,6 +59,7 @@ anekit_status anekit_device_open(const char *name, const anekit_device_options *
                            : !name || strcasecmp(name, "auto") == 0
                                ? open_best(device, &options, diags)
                                : open_named(device, name, &options, diags);
+    device->inner_state = device->state;
     if (status == ANEKIT_OK) {
         *out = device;
     } else {

@@ -141,3 +141,9 @@ size_t anekit_program_dispatch_count(const anekit_program *program)
     const ak_backend *backend = program->device->backend;
     return backend->dispatch_count ? backend->dispatch_count(program->executable) : 1;
 }
+
+const anekit_placement *anekit_program_placement(const anekit_program *program)
+{
+    const ak_backend *backend = program ? program->device->backend : NULL;
+    return backend && backend->placement ? backend->placement(program->executable) : NULL;
+}

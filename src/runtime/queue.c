@@ -59,7 +59,8 @@ static void on_backend_done(void *context, anekit_status status, anekit_diags *d
 static void start(anekit_request *request)
 {
     const ak_backend *backend = request->program->device->backend;
-    bool is_native = backend->submit && request->prepared;
+    bool is_native = backend->submit && request->prepared &&
+                     (!backend->can_submit || backend->can_submit(request->prepared));
     request->needs_evaluating = !is_native;
     if (is_native)
         backend->submit(request->prepared, on_backend_done, request);

@@ -13,6 +13,7 @@ struct anekit_device {
     atomic_size_t references;
     const ak_backend *backend;
     void *state;
+    void *inner_state; /* of the chip's own backend, where that is staged; allocators get this */
     ak_device_info info;
     struct ak_queue *queue;
 };

@@ -58,6 +58,7 @@ static anekit_status sim_open(const char *variant, const anekit_device_options *
     (void)snprintf(info->name, sizeof info->name, "sim:%s", chip->info.name);
     (void)snprintf(info->detail, sizeof info->detail, "simulated %s; %s, %d thread%s",
                    chip->info.label, ak_isa_name(isa), threads, threads == 1 ? "" : "s");
+    info->chip = chip;
     *out = device;
     return ANEKIT_OK;
 }
