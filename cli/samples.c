@@ -11,7 +11,7 @@
 
 const cli_flag cli_input_flags[] = {
     {"input", "NAME=FILE.npy", "an input's or a state's values; may be repeated", 'i'},
-    {"random-inputs", "SEED", "fill the other inputs: floats from -1 to 1, integers 0 or 1"},
+    {"random-inputs", "SEED", "fill the other inputs: floats from 0 to 1, integers 0 or 1"},
     {0},
 };
 
@@ -112,8 +112,10 @@ static uint64_t next_random(uint64_t *state)
     return (*state ^ *state >> 29) * 0xbf58476d1ce4e5b9U;
 }
 
-/* The stream depends on the name, so that the order of the inputs does not matter. */
-static int fill_randomly(cli_context *cli, const anekit_array *array, const char *name, bool is_image)
+/* Floats are not negative, since models take roots and logarithms of magnitudes. The stream depends
+ * on the name, so that the order of the inputs does not matter. */
+static int fill_randomly(cli_context *cli, const anekit_array *array, const char *name,
+                         bool is_image)
 {
     uint64_t state = 0;
     CLI_TRY(cli_integer(cli, "random-inputs", 0, UINT64_MAX, &state));
@@ -130,7 +132,7 @@ static int fill_randomly(cli_context *cli, const anekit_array *array, const char
         for (int64_t i = 0; i < length; i++) {
             uint32_t top = (uint32_t)(next_random(&state) >> 40);
             values[i] = is_image   ? (float)(top >> 16)
-                        : is_float ? (float)top * 0x1p-23F - 1
+                        : is_float ? (float)top * 0x1p-24F
                                    : (float)(top >> 23);
         }
         anekit_array to = {{array->type.dtype, 1, {length}}, (char *)array->data + done * bits / 8};

@@ -4,7 +4,8 @@
 #include "passes/passes.h"
 
 enum {
-    /* A result may be this much larger than its arguments, as fp16 cast to fp32 is, or this big. */
+    /* A result may be this much larger than its arguments, as a padded or stacked one is, or this
+     * big. */
     GROWTH_FACTOR = 2,
     ALWAYS_FOLD_BYTES = 1 << 20,
     /* Loops with a known count are unrolled until the function has grown by this many ops. */
@@ -38,8 +39,9 @@ static bool is_worth_folding(const ak_op *op)
     }
     arg_sizes args = {0, true};
     ak_op_each_use(op, add_arg_size, &args);
-    /* A dequantized constant is a compressed weight by another name. */
-    bool is_compressed = ak_op_is(op, "dequantize") && result_bytes > ALWAYS_FOLD_BYTES;
+    /* A large constant that is dequantized or widened is a compressed weight by another name. */
+    bool is_compressed = (ak_op_is(op, "dequantize") || ak_op_is(op, "cast")) &&
+                         result_bytes > AK_MAX(args.bytes, ALWAYS_FOLD_BYTES);
     return op->results[0]->tensor.data ||
            (args.have_data && !is_compressed &&
             result_bytes <= AK_MAX(GROWTH_FACTOR * args.bytes, ALWAYS_FOLD_BYTES));
