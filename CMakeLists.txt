@@ -25,6 +25,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 option(ANEKIT_BUILD_CLI "Build the anekit command" ${PROJECT_IS_TOP_LEVEL})
+option(ANEKIT_ANE "Build the ane device, which calls Apple's private interfaces" ON)
 option(ANEKIT_BUILD_SHARED "Build the shared library too" ON)
 option(ANEKIT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(ANEKIT_BUILD_TESTS "Build the unit tests (needs cmocka)" ${anekit_tests_default})

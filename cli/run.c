@@ -64,13 +64,15 @@ static int print_json(cli_context *cli, const cli_model *model, const evaluation
                       size_t repeat)
 {
     return cli_print_json(
-        cli, json_pack("{ss ss so sf sf sI sI so so}", "device", anekit_device_name(run->device),
-                       "device_detail", anekit_device_detail(run->device), "function",
-                       cli_json_string(model->function->name), "compile_ms", run->compile_ms,
-                       "run_ms", run->run_ms, "runs", (json_int_t)repeat, "dispatches",
-                       (json_int_t)anekit_program_dispatch_count(run->program), "outputs",
-                       cli_results_json(&run->results, ANEKIT_PORT_OUTPUT), "states",
-                       cli_results_json(&run->results, ANEKIT_PORT_STATE)));
+        cli,
+        json_pack("{ss ss ss? so sf sf sI sI so so}", "device", anekit_device_name(run->device),
+                  "device_detail", anekit_device_detail(run->device), "route",
+                  anekit_program_route(run->program), "function",
+                  cli_json_string(model->function->name), "compile_ms", run->compile_ms, "run_ms",
+                  run->run_ms, "runs", (json_int_t)repeat, "dispatches",
+                  (json_int_t)anekit_program_dispatch_count(run->program), "outputs",
+                  cli_results_json(&run->results, ANEKIT_PORT_OUTPUT), "states",
+                  cli_results_json(&run->results, ANEKIT_PORT_STATE)));
 }
 
 static void print_text(cli_context *cli, const evaluation *run, size_t repeat)
@@ -78,6 +80,8 @@ static void print_text(cli_context *cli, const evaluation *run, size_t repeat)
     size_t dispatches = anekit_program_dispatch_count(run->program);
     printf("device   %s (%s)\n", anekit_device_name(run->device),
            anekit_device_detail(run->device));
+    if (anekit_program_route(run->program))
+        printf("route    %s\n", anekit_program_route(run->program));
     printf("compile  %.3f ms\n", run->compile_ms);
     printf("run      %.3f ms%s, %zu dispatch%s\n\n", run->run_ms,
            repeat > 1 ? cli_format(cli, " (median of %zu)", repeat) : "", dispatches,

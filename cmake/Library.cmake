@@ -2,6 +2,11 @@
 
 file(GLOB_RECURSE anekit_sources CONFIGURE_DEPENDS src/*.c)
 anekit_select_isa_sources(anekit_sources)
+if(NOT ANEKIT_ANE)
+  list(FILTER anekit_sources EXCLUDE REGEX "/src/(backend/ane/[^/]*|runtime/ane_[^/]*)$")
+  list(APPEND anekit_sources src/backend/ane/absent.c)
+  add_compile_definitions(AK_WITHOUT_ANE)
+endif()
 
 file(GLOB_RECURSE anekit_cpu_sources src/backend/cpu/*.c)
 set_property(SOURCE ${anekit_cpu_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)

@@ -2,6 +2,7 @@
 #ifndef ANEKIT_ANEKIT_H
 #define ANEKIT_ANEKIT_H
 
+#include <anekit/ane.h>
 #include <anekit/builder.h>
 #include <anekit/cache.h>
 #include <anekit/check.h>

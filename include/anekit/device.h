@@ -91,6 +91,8 @@ ANEKIT_API const anekit_port *anekit_program_find_port(const anekit_program *pro
 
 /* How many times one run hands work to a device. */
 ANEKIT_API size_t anekit_program_dispatch_count(const anekit_program *program);
+/* How it reaches the Neural Engine: "client", "memory" or "e5rt". NULL on other devices. */
+ANEKIT_API const char *anekit_program_route(const anekit_program *program);
 
 /* An op that `sim` or `ane` leaves to the CPU. It may be one of several that the statement at that
  * line was rewritten into. */

@@ -66,6 +66,8 @@ typedef struct ak_backend {
     void (*port)(void *executable, size_t index, ak_port_memory *out);
     /* May be NULL, for one. */
     size_t (*dispatch_count)(void *executable);
+    /* May be NULL. The name of the route to the hardware, or NULL where none is taken. */
+    const char *(*route)(void *executable);
     /* May be NULL, where there is no engine. */
     const anekit_placement *(*placement)(void *executable);
 

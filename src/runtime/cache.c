@@ -1,6 +1,8 @@
 /* The public side of the compile cache. */
 #include "base/cache.h"
 
+#include "backend/ane/ane.h"
+
 #include <anekit/cache.h>
 
 #include <stdlib.h>
@@ -61,6 +63,7 @@ anekit_status anekit_cache_clear(const char *folder, size_t *removed, size_t *ke
     ak_cache cache;
     size_t ignored[2];
     AK_TRY(ak_cache_open(&cache, folder, 0, diags));
+    cache.on_remove = ak_ane_purge_entry;
     return ak_cache_clear(&cache, removed ? removed : &ignored[0], kept ? kept : &ignored[1],
                           diags);
 }

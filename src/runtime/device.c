@@ -1,4 +1,5 @@
 /* Opening devices by name. */
+#include "backend/ane/ane.h"
 #include "backend/cpu/cpu.h"
 #include "backend/ref/ref.h"
 #include "backend/sim/sim.h"
@@ -11,11 +12,11 @@ enum {
     MAX_THREADS = 1024
 };
 
-/* `auto` takes the first that opens. */
 static const ak_backend *const backends[] = {
     &ak_cpu_backend,
     &ak_ref_backend,
     &ak_sim_backend,
+    &ak_ane_backend,
 };
 
 static anekit_status open_named(anekit_device *device, const char *name,
@@ -30,14 +31,13 @@ static anekit_status open_named(anekit_device *device, const char *name,
                                      &device->state, &device->info, diags);
     }
     return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "no-such-device", NULL,
-                   "there is no device '%s' here; use auto, cpu, ref or sim:CHIP", name);
+                   "there is no device '%s' here; use auto, ane, cpu, ref or sim:CHIP", name);
 }
 
 static anekit_status open_best(anekit_device *device, const anekit_device_options *options,
                                anekit_diags *diags)
 {
-    device->backend = backends[0];
-    return backends[0]->open(NULL, options, &device->state, &device->info, diags);
+    return open_named(device, ak_ane_works(options, diags) ? "ane" : "cpu", options, diags);
 }
 
 anekit_status anekit_device_open(const char *name, const anekit_device_options *given,

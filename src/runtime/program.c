@@ -147,3 +147,9 @@ const anekit_placement *anekit_program_placement(const anekit_program *program)
     const ak_backend *backend = program ? program->device->backend : NULL;
     return backend && backend->placement ? backend->placement(program->executable) : NULL;
 }
+
+const char *anekit_program_route(const anekit_program *program)
+{
+    const ak_backend *backend = program ? program->device->backend : NULL;
+    return backend && backend->route ? backend->route(program->executable) : NULL;
+}

@@ -5,6 +5,13 @@
 
 #include "base/common.h"
 
+/* Ends the device's description, so that no result from the double passes for hardware's. */
+#ifdef AK_ANE_DOUBLE
+#define AK_ANE_LABEL "; test double, not hardware"
+#else
+#define AK_ANE_LABEL ""
+#endif
+
 typedef void *id;
 typedef struct objc_class *Class;
 typedef struct objc_selector *SEL;

@@ -1,0 +1,126 @@
+/* The fallback route: _ANEInMemoryModel. Despite its name it compiles files, which must be in a
+ * temporary folder that is named after the descriptor's hash. */
+#include "backend/ane/model.h"
+#include "backend/ane/objects.h"
+
+/* The framework hashes the value of the first entry here as NSData, and throws on a number. The
+ * form that is known to run has both entries, so `offset` stays unless it comes first. The compiler
+ * reads our file, so a digest serves as the data. Not retained. */
+static NSDictionary *describe_weights(const ak_digest *digest)
+{
+    id parts[] = {ak_ns_string("offset"), ak_ns_number(0), ak_ns_string("data"),
+                  ak_ns_data(digest->hex, strlen(digest->hex))};
+    NSMutableDictionary *entry = NULL;
+    if (parts[0] && parts[1] && parts[2] && parts[3])
+        entry = AK_GET(dictionary, AK_CLASS(dictionary));
+    if (entry) {
+        AK_SEND(set_object, entry, parts[1], parts[0]);
+        AK_SEND(set_object, entry, parts[3], parts[2]);
+        if (!ak_streq(ak_ns_describe(ak_ns_at(AK_GET(all_keys, entry), 0)), "data"))
+            AK_SEND(remove_object, entry, parts[0]);
+    }
+    ak_ns_release_all(parts, AK_COUNT(parts));
+    return entry;
+}
+
+static anekit_status create_handle(ak_ane_model *model, anekit_diags *diags)
+{
+    const ak_ane_source *source = &model->source;
+    static const char *const path = AK_BLOB_DEFAULT_PATH;
+    size_t file_count = source->blobs.count > 0;
+    id entry = file_count ? describe_weights(&source->weights) : NULL;
+    NSDictionary *weights = ak_ns_dictionary(&path, &entry, file_count);
+    NSData *text = ak_ns_data(source->text.data, source->text.length);
+    bool has_memory = weights && text;
+    _ANEInMemoryModelDescriptor *descriptor =
+        has_memory ? AK_SEND(descriptor, AK_CLASS(descriptor), text, weights, NULL) : NULL;
+    if (descriptor)
+        model->handle = ak_objc_retain(AK_SEND(memory_model, AK_CLASS(memory_model), descriptor));
+    ak_ns_release(weights);
+    ak_ns_release(text);
+    if (!descriptor)
+        return has_memory ? ak_fail_nil(diags, descriptor) : ak_fail_memory(diags);
+    return model->handle ? ANEKIT_OK : ak_fail_nil(diags, memory_model);
+}
+
+static anekit_status prepare(ak_ane_model *model, anekit_diags *diags)
+{
+    AK_TRY(create_handle(model, diags));
+    const char *name = ak_ns_text(AK_GET(memory_identifier, model->handle));
+    const char *parent = ak_ns_text(ak_apple.NSTemporaryDirectory());
+    char *folder = model->entry.path;
+    /* The folder is removed with all it holds, so it must be no other than the model's own. */
+    int length = -1;
+    if (name && *name && !strpbrk(name, "./") && parent && *parent)
+        length = snprintf(folder, sizeof model->entry.path, "%s%s%s", parent,
+                          parent[strlen(parent) - 1] == '/' ? "" : "/", name);
+    if (length < 0 || (size_t)length >= sizeof model->entry.path) {
+        folder[0] = '\0';
+        return ak_fail(diags, ANEKIT_ERROR_RUN, "ane-call-failed", NULL,
+                       "NSTemporaryDirectory and %s name no folder: '%s' and '%s'",
+                       ak_message_text(ak_message_memory_identifier).text, parent ? parent : "nil",
+                       name ? name : "nil");
+    }
+    return ak_ane_source_save(&model->source, folder, diags);
+}
+
+static bool is_compiled(ak_ane_model *model)
+{
+    return AK_HAS(memory_has) && AK_GET(memory_has, model->handle);
+}
+
+static void purge(ak_ane_model *model)
+{
+    if (AK_HAS(memory_purge))
+        AK_GET(memory_purge, model->handle);
+}
+
+static anekit_status compile(ak_ane_model *model, anekit_diags *diags)
+{
+    NSError *error = NULL;
+    if (AK_SEND(memory_compile, model->handle, AK_QOS_DEFAULT, model->no_options, &error))
+        return ANEKIT_OK;
+    return ak_fail_send(diags, ANEKIT_ERROR_UNSUPPORTED, "ane-compile-failed", memory_compile,
+                        error);
+}
+
+static anekit_status load(ak_ane_model *model, bool *is_transient, anekit_diags *diags)
+{
+    NSError *error = NULL;
+    model->is_loaded =
+        AK_SEND(memory_load, model->handle, AK_QOS_DEFAULT, model->no_options, &error);
+    if (model->is_loaded)
+        return ANEKIT_OK;
+    *is_transient = ak_ns_is_transient(error);
+    return ak_fail_send(diags, ANEKIT_ERROR_RUN, "ane-load-failed", memory_load, error);
+}
+
+static anekit_status read_ports(ak_ane_model *model, ak_ane_slot *slots, anekit_diags *diags)
+{
+    return ak_ane_read_attributes(AK_GET(memory_attributes, model->handle), model->source.ports,
+                                  model->source.port_count, slots, &model->procedure, diags);
+}
+
+static anekit_status close_model(ak_ane_model *model, anekit_diags *diags)
+{
+    NSError *error = NULL;
+    anekit_status status = ANEKIT_OK;
+    if (model->is_loaded && !AK_SEND(memory_unload, model->handle, AK_QOS_DEFAULT, &error))
+        status = ak_fail_send(diags, ANEKIT_ERROR_RUN, "ane-unload-failed", memory_unload, error);
+    if (model->entry.path[0])
+        ak_path_remove(model->entry.path);
+    ak_objc_release(model->handle);
+    ak_ane_model_forget(model);
+    return status;
+}
+
+static anekit_status send(ak_ane_model *model, _ANERequest *request, anekit_diags *diags)
+{
+    NSError *error = NULL;
+    if (AK_SEND(memory_evaluate, model->handle, AK_QOS_DEFAULT, model->no_options, request, &error))
+        return ANEKIT_OK;
+    return ak_fail_send(diags, ANEKIT_ERROR_RUN, "ane-evaluate-failed", memory_evaluate, error);
+}
+
+const ak_ane_route ak_ane_memory_route = {prepare, is_compiled, purge,       compile,
+                                          load,    read_ports,  close_model, send};
