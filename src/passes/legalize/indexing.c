@@ -1,0 +1,221 @@
+/* Gathers and scatters: slices where the indices are constant, and one-hot products where they are
+ * few enough for fp16 to count. */
+#include "passes/legalize/legalizer.h"
+
+#define MOST_SLICES 64
+#define LARGEST_ONE_HOT (1 << 24)
+
+/* The constant indices, counted from the start. NULL if they are not known, or out of range. */
+static int64_t *known_indices(ak_emitter *e, const ak_op *op, int64_t extent)
+{
+    const ak_tensor *tensor = &ak_op_arg(op, "indices")->tensor;
+    int64_t *indices = tensor->data ? ak_emitter_alloc(e, ak_count(tensor), sizeof *indices) : NULL;
+    for (size_t i = 0; indices && i < ak_count(tensor); i++) {
+        int64_t index = ak_get_int(tensor, i);
+        indices[i] = index < 0 ? index + extent : index;
+        if (indices[i] < 0 || indices[i] >= extent)
+            return NULL;
+    }
+    return indices;
+}
+
+static size_t run_length(const int64_t *indices, size_t begin, size_t count)
+{
+    size_t end = begin + 1;
+    int64_t stride = end < count ? indices[end] - indices[begin] : 0;
+    while (end < count && stride != 0 && indices[end] - indices[end - 1] == stride)
+        end++;
+    /* Two elements far apart are cheaper one by one. */
+    return end - begin == 2 && stride != 1 ? 1 : end - begin;
+}
+
+/* NULL where that would take too many slices. */
+static ak_value *take_slices(ak_emitter *e, ak_value *x, int axis, const int64_t *indices,
+                             size_t count)
+{
+    size_t runs = 0;
+    for (size_t i = 0; i < count; i += run_length(indices, i, count))
+        runs++;
+    if (runs > MOST_SLICES)
+        return NULL;
+    ak_pieces pieces = {0};
+    for (size_t i = 0, length; i < count; i += length) {
+        length = run_length(indices, i, count);
+        ak_pieces_add(e, &pieces,
+                      ak_emit_strided(e, x, axis, indices[i], (int64_t)length,
+                                      length > 1 ? indices[i + 1] - indices[i] : 1));
+    }
+    return ak_pieces_join(e, &pieces, axis);
+}
+
+static ak_value *gather_as_slices(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    const anekit_type *type = ak_operand_type(op, 0);
+    int axis = ak_op_axis(op, type->rank);
+    const int64_t *indices = known_indices(e, op, type->dims[axis]);
+    if (!indices || (ak_op_arg(op, "batch_dims") && ak_op_int(op, "batch_dims") != 0))
+        return NULL;
+    ak_value *taken = take_slices(e, ak_new_operand(e, op, 0), axis, indices,
+                                  ak_count(&ak_op_arg(op, "indices")->tensor));
+    return taken ? ak_emit_reshape(e, taken, ak_result_type(op)) : NULL;
+}
+
+/* Where `indices`, which has an axis of 1 at `axis`, equals the position along it. */
+static ak_value *match_positions(ak_emitter *e, ak_value *indices, int axis, int64_t extent,
+                                 int64_t first)
+{
+    anekit_type type = *ak_type_of(indices);
+    for (int i = 0; i < type.rank; i++)
+        type.dims[i] = i == axis ? extent : 1;
+    ak_tensor tensor;
+    ak_value *positions = ak_emit_blank(e, &type, &tensor);
+    for (size_t i = 0; i < ak_count(&tensor); i++)
+        ak_set(&tensor, i, (double)first + (double)i);
+    return ak_emit_binary(e, "equal", indices, positions);
+}
+
+/* The op's indices in `shape`, with its axis of 1 at `axis` grown to a one-hot one of `extent`. */
+static ak_value *one_hot_indices(ak_legalizer *z, const ak_op *op, const anekit_type *shape,
+                                 int axis, int64_t extent)
+{
+    ak_emitter *e = &z->emitter;
+    anekit_dtype dtype = ak_result_type(op)->dtype;
+    ak_ranges *ranges = ak_legalizer_ranges(z);
+    if (!ranges || !anekit_dtype_is_float(dtype) || extent > AK_EXACT_INTEGERS ||
+        (double)anekit_type_count(shape) * (double)extent > LARGEST_ONE_HOT)
+        return NULL;
+    ak_value *indices =
+        ak_emit_reshape(e, ak_emit_cast(e, ak_new_arg(e, op, "indices"), ANEKIT_FP16), shape);
+    ak_value *hot = ak_emit_cast(e, match_positions(e, indices, axis, extent, 0), dtype);
+    if (ak_ranges_bound(ranges, ak_op_arg(op, "indices")).least >= 0)
+        return hot;
+    return ak_emit_sum(e, hot,
+                       ak_emit_cast(e, match_positions(e, indices, axis, extent, -extent), dtype));
+}
+
+static ak_value *gather_as_product(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    const anekit_type *type = ak_operand_type(op, 0), *given = ak_type_of(ak_op_arg(op, "indices"));
+    int axis = ak_op_axis(op, type->rank);
+    int batch_rank = ak_op_arg(op, "batch_dims") ? (int)ak_op_int(op, "batch_dims") : 0;
+    if (batch_rank < 0)
+        return NULL;
+    int64_t batch = ak_dims_product(type, 0, batch_rank), extent = type->dims[axis];
+    anekit_type shape = {
+        ANEKIT_FP16, 4, {batch, 1, ak_dims_product(given, batch_rank, given->rank), 1}};
+    ak_value *hot = one_hot_indices(z, op, &shape, 3, extent);
+    if (!hot)
+        return NULL;
+    ak_value *table = ak_new_operand(e, op, 0);
+    if (type->rank != 2 || axis != 0)
+        table = AK_RESHAPE(e, table, batch, ak_dims_product(type, batch_rank, axis), extent,
+                           ak_dims_product(type, axis + 1, type->rank));
+    return ak_emit_reshape(e, ak_emit_matmul(e, hot, table, false), ak_result_type(op));
+}
+
+static ak_value *gather_along_as_sum(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    const anekit_type *type = ak_operand_type(op, 0), *result = ak_result_type(op);
+    int axis = ak_op_axis(op, type->rank);
+    int64_t outer = ak_dims_product(type, 0, axis),
+            inner = ak_dims_product(type, axis + 1, type->rank);
+    anekit_type shape = {ANEKIT_FP16, 4, {outer, result->dims[axis], 1, inner}};
+    if (anekit_type_count(&shape) != anekit_type_count(result))
+        return NULL;
+    ak_value *hot = one_hot_indices(z, op, &shape, 2, type->dims[axis]);
+    if (!hot)
+        return NULL;
+    ak_value *x = AK_RESHAPE(e, ak_new_operand(e, op, 0), outer, 1, type->dims[axis], inner);
+    return ak_emit_reshape(
+        e, ak_emit_reduce(e, "reduce_sum", ak_emit_binary(e, "mul", hot, x), 1U << 2), result);
+}
+
+static ak_value *one_hot_as_select(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    anekit_type shape = *ak_result_type(op);
+    int axis = ak_op_axis(op, shape.rank);
+    int64_t extent = shape.dims[axis];
+    if (extent > AK_EXACT_INTEGERS)
+        return NULL;
+    shape.dims[axis] = 1;
+    ak_value *indices =
+        ak_emit_reshape(e, ak_emit_cast(e, ak_new_operand(e, op, 0), ANEKIT_FP16), &shape);
+    ak_value *on = ak_new_arg(e, op, "on_value"), *off = ak_new_arg(e, op, "off_value");
+    on = on ? on : ak_emit_number(e, shape.dtype, 1);
+    off = off ? off : ak_emit_number(e, shape.dtype, 0);
+    return ak_emit_select(e, match_positions(e, indices, axis, extent, 0), on, off);
+}
+
+static ak_value *scatter_as_slices(ak_legalizer *z, const ak_op *op)
+{
+    static const char *const modes[][2] = {{"add", "add"},     {"sub", "sub"},
+                                           {"mul", "mul"},     {"div", "real_div"},
+                                           {"max", "maximum"}, {"min", "minimum"}};
+    ak_emitter *e = &z->emitter;
+    anekit_type type = *ak_result_type(op);
+    int axis = ak_op_axis(op, type.rank);
+    int64_t extent = type.dims[axis];
+    size_t count = ak_count(&ak_op_arg(op, "indices")->tensor);
+    const int64_t *indices = count <= MOST_SLICES ? known_indices(e, op, extent) : NULL;
+    const char *combine = NULL;
+    for (size_t i = 0; i < AK_COUNT(modes); i++)
+        combine = ak_streq(ak_op_string(op, "mode"), modes[i][0]) ? modes[i][1] : combine;
+    if (!indices || (!combine && !ak_streq(ak_op_string(op, "mode"), "update")))
+        return NULL;
+    type.dims[axis] = (int64_t)count;
+    ak_value *data = ak_new_arg(e, op, "data");
+    ak_value *updates = ak_emit_reshape(e, ak_new_arg(e, op, "updates"), &type);
+    for (size_t i = 0; i < count; i++) {
+        ak_value *part = ak_emit_slice(e, updates, axis, (int64_t)i, 1);
+        ak_pieces pieces = {0};
+        if (indices[i] > 0)
+            ak_pieces_add(e, &pieces, ak_emit_slice(e, data, axis, 0, indices[i]));
+        ak_pieces_add(
+            e, &pieces,
+            combine ? ak_emit_binary(e, combine, ak_emit_slice(e, data, axis, indices[i], 1), part)
+                    : part);
+        if (indices[i] + 1 < extent)
+            ak_pieces_add(e, &pieces,
+                          ak_emit_slice(e, data, axis, indices[i] + 1, extent - indices[i] - 1));
+        data = ak_pieces_join(e, &pieces, axis);
+    }
+    return data;
+}
+
+/* One strided slice for each place in the window, or one plain slice for each window. */
+static ak_value *windows_as_slices(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    anekit_type part = *ak_result_type(op);
+    int axis = ak_op_axis(op, part.rank - 1);
+    int64_t count = part.dims[axis], size = part.dims[axis + 1], stride = ak_op_int(op, "stride");
+    if (AK_MIN(count, size) > 8 * MOST_SLICES)
+        return NULL;
+    bool by_window = count <= size;
+    part.dims[axis + !by_window] = 1;
+    ak_value *x = ak_new_operand(e, op, 0);
+    ak_pieces pieces = {0};
+    for (int64_t i = 0; i < AK_MIN(count, size); i++)
+        ak_pieces_add(e, &pieces,
+                      ak_emit_reshape(e,
+                                      by_window ? ak_emit_slice(e, x, axis, i * stride, size)
+                                                : ak_emit_strided(e, x, axis, i, count, stride),
+                                      &part));
+    return ak_pieces_join(e, &pieces, axis + !by_window);
+}
+
+const ak_rewrite ak_index_rewrites[] = {
+    {AK_RULE_GATHER, "gather", gather_as_slices, "joins slices"},
+    {AK_RULE_RANK_LIMIT, "gather", gather_as_slices, "joins slices"},
+    {AK_RULE_EXTENT_LIMIT, "gather", gather_as_slices, "joins slices"},
+    {AK_RULE_GATHER, "gather", gather_as_product, "multiplies by one-hot rows"},
+    {AK_RULE_GATHER, "gather_along_axis", gather_along_as_sum, "sums under a one-hot mask"},
+    {AK_RULE_OP_UNSUPPORTED, "one_hot", one_hot_as_select, "compares with each position"},
+    {AK_RULE_OP_UNSUPPORTED, "scatter", scatter_as_slices, "joins slices"},
+    {AK_RULE_OP_UNSUPPORTED, "sliding_windows", windows_as_slices, "joins slices"},
+    {0},
+};
