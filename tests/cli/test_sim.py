@@ -99,6 +99,12 @@ def test_fp32_is_computed_in_fp16(anekit, tmp_path):
     assert program.run(anekit, "sim:m4", y, "--no-check").tolist() == [1, np.inf]
 
 
+def test_an_epsilon_below_fp16_does_not_save_log(anekit, tmp_path):
+    program = Program(tmp_path)
+    y = program.op("log", (1,), x=program.input(halves([0])), epsilon=np.float32(1e-20))
+    assert program.run(anekit, "sim:m1", y).item() == -45440
+
+
 @pytest.mark.parametrize(("value", "expected"), [(127, 0.5), (128, 0)])
 def test_a_norm_overflows_with_its_sum_of_squares(anekit, tmp_path, value, expected):
     program = Program(tmp_path)

@@ -36,7 +36,9 @@ static double apply_plain(const unary_work *work, double x)
 
 static double apply_log(const unary_work *work, double x)
 {
-    return x + work->function.y == 0 ? AK_LOG_OF_ZERO : apply_plain(work, x);
+    /* An fp32 epsilon may be too small for fp16. */
+    bool is_zero = ak_half_enter(ak_fp16_from_double(x + work->function.y)) == 0;
+    return is_zero ? AK_LOG_OF_ZERO : apply_plain(work, x);
 }
 
 static double apply_round(const unary_work *work, double x)
