@@ -12,7 +12,7 @@ endif
 # Each step already uses every core, and package managers do not run side by side.
 .NOTPARALLEL:
 .PHONY: all setup demo test conformance test-asan test-tsan test-simde test-aarch64 simde \
-        aarch64 macos bench lint format clean help
+        double aarch64 macos bench lint format clean help
 
 all: ## build/anekit, the libraries and the examples
 	@$(BUILD) release anekit_products
@@ -47,6 +47,10 @@ test-aarch64: aarch64 ## kernel unit tests with NEON, under qemu
 simde: ## build/simde/anekit, whose AVX-512 kernels run on AVX2
 	@$(INSTALL) build test simde
 	@$(BUILD) simde anekit_products
+
+double: ## build/double/anekit, whose ane device talks to the test double
+	@$(INSTALL) build test double
+	@$(BUILD) double anekit_products
 
 aarch64: ## build/aarch64/anekit, cross-compiled for arm64 Linux
 	@$(INSTALL) build aarch64

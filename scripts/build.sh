@@ -15,9 +15,10 @@ bench) options=(-DANEKIT_BUILD_BENCH=ON) ;;
 asan) options=("${checked[@]}" "-DANEKIT_SANITIZE=address,undefined") ;;
 tsan) options=("${checked[@]}" -DANEKIT_SANITIZE=thread) ;;
 simde) options=("${checked[@]}" -DANEKIT_SIMDE=ON) ;;
+double) options=("${checked[@]}" -DANEKIT_DOUBLE=ON) ;;
 aarch64) options=("${checked[@]}") ;;
 macos) options=(-DANEKIT_WERROR=ON -DANEKIT_BUILD_TESTS=OFF) ;;
-*) die "usage: $0 release|bench|asan|tsan|simde|aarch64|macos [TARGET...]" ;;
+*) die "usage: $0 release|bench|asan|tsan|simde|double|aarch64|macos [TARGET...]" ;;
 esac
 shift
 

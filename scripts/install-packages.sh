@@ -21,6 +21,9 @@ simde    header:simde/x86/avx512.h          libsimde-dev            simde
 aarch64  command:aarch64-linux-gnu-gcc      gcc-aarch64-linux-gnu   -
 aarch64  file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross -
 aarch64  command:qemu-aarch64               qemu-user               -
+double   objc                               gobjc                   -
+double   file:/usr/include/GNUstep/Foundation/Foundation.h libgnustep-base-dev -
+double   command:gnustep-config             gnustep-make            -
 macos    command:dpkg-source                dpkg-dev                -
 '
 
@@ -35,6 +38,7 @@ has_header() {
 is_present() {
     case $1 in
     compiler) "${CC:-cc}" --version >/dev/null 2>&1 ;;
+    objc) gcc -x objective-c -E /dev/null >/dev/null 2>&1 ;;
     command:*) have "${1#*:}" ;;
     file:*) [ -e "${1#*:}" ] ;;
     header:*) has_header "${1#*:}" ;;
