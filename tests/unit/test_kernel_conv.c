@@ -89,6 +89,14 @@ static void pointwise(uint64_t *seed, ak_conv_desc *d)
     set_square(d, 1, 0, height, dense_pick(seed, 1, 14));
 }
 
+static void wide_pointwise(uint64_t *seed, ak_conv_desc *d)
+{
+    d->input_layout = d->output_layout = AK_CHANNELS_FIRST;
+    d->input_channels = dense_pick(seed, 2, 20);
+    d->output_channels = dense_pick(seed, 2, 60);
+    set_square(d, 1, 0, 9, dense_pick(seed, 15, 31));
+}
+
 static void depthwise(uint64_t *seed, ak_conv_desc *d)
 {
     d->rank = dense_one_in(seed, 8) ? 3 : (int)dense_pick(seed, 1, 2);
@@ -256,6 +264,7 @@ int main(void)
         FAMILY(general, 200, &ak_conv_by_patches, 2e-7),
         FAMILY(transposed, 120, &ak_conv_by_patches, 2e-7),
         FAMILY(many_channels, 16, &ak_conv_by_patches, 2e-7),
+        FAMILY(wide_pointwise, 30, &ak_conv_planar_product, 2e-7),
         FAMILY(pointwise, 80, &ak_conv_by_patches, 2e-7),
         FAMILY(depthwise, 100, &ak_conv_depthwise_pixels, 2e-7),
         FAMILY(depthwise, 102, &ak_conv_depthwise_blocks, 2e-7),

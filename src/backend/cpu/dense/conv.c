@@ -76,6 +76,8 @@ static const ak_conv_method *choose_method(const ak_conv *plan)
         if (d->output_channels == d->groups)
             return &ak_conv_depthwise_pixels;
     }
+    if (ak_conv_suits_planar_product(plan))
+        return &ak_conv_planar_product;
     return flat && ak_conv_winograd_gains(plan) ? &ak_conv_by_winograd : &ak_conv_by_patches;
 }
 

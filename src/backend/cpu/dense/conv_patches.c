@@ -24,15 +24,6 @@ typedef struct state {
     phase phases[]; /* and then the tables that they point to */
 } state;
 
-static bool is_pointwise(const ak_conv *plan)
-{
-    const ak_conv_desc *d = &plan->desc;
-    bool same = plan->taps == 1;
-    for (int axis = 0; axis < AK_CONV_MAX_RANK; axis++)
-        same &= d->stride[axis] == 1 && !d->pad_before[axis] && d->input[axis] == d->output[axis];
-    return same;
-}
-
 static int64_t floor_div(int64_t a, int64_t b)
 {
     return a / b - (a % b < 0);
@@ -191,7 +182,7 @@ static bool plan_patches(ak_conv *plan)
         return false;
     plan->state = s;
     s->phase_count = phases;
-    s->pointwise = is_pointwise(plan);
+    s->pointwise = ak_conv_is_pointwise(plan);
     plan->staging.wanted &= !s->pointwise;
     plan->finishes_later = phases > 1;
     int64_t *pieces = (int64_t *)(s->phases + phases);

@@ -55,9 +55,11 @@ struct ak_conv {
     void *state; /* one allocation */
 };
 
-extern const ak_conv_method ak_conv_by_patches, ak_conv_by_winograd, ak_conv_depthwise_pixels,
-    ak_conv_depthwise_blocks, ak_conv_depthwise_planes;
+extern const ak_conv_method ak_conv_by_patches, ak_conv_planar_product, ak_conv_by_winograd,
+    ak_conv_depthwise_pixels, ak_conv_depthwise_blocks, ak_conv_depthwise_planes;
 
+bool ak_conv_is_pointwise(const ak_conv *plan);
+bool ak_conv_suits_planar_product(const ak_conv *plan);
 bool ak_conv_winograd_gains(const ak_conv *plan);
 
 /* Asks for a channels-last input without padding. */

@@ -273,6 +273,7 @@ static void run_band(const ak_gemm_task *t, ak_strip s, int64_t row, int64_t row
     else if (depth < g->k)
         sums += (row - t->row) * s.c_stride;
 
+    const float *row_bias = s.row_bias;
     int64_t offsets[AK_GEMM_BAND_ROWS];
     const float *a = prepare_a(t, row, rows, first, depth, offsets);
     for (int64_t r = 0; r < rows; r += s.rows) {
@@ -280,6 +281,7 @@ static void run_band(const ak_gemm_task *t, ak_strip s, int64_t row, int64_t row
         for (int i = 0; i < s.rows; i++)
             s.a[i] = a + offsets[r + i];
         s.c = sums + r * s.c_stride;
+        s.row_bias = row_bias ? row_bias + row + r : NULL;
         s.add = first > 0 ? s.c : residual ? residual + offset + r * s.c_stride : NULL;
         plan_fetch(t, &s, t->row + t->rows - (row + r + s.rows), first, depth);
         fetch_transposed(t, row, first, depth, r, r + s.rows);
@@ -308,7 +310,8 @@ static void run_blocked(const ak_gemm_task *t)
     int64_t first = 0;
     do {
         int64_t depth = AK_MIN(block_depth, g->k - first);
-        s.bias = first == 0 && e->bias ? e->bias + t->column : NULL;
+        s.row_bias = first == 0 && e->bias_per_row ? e->bias : NULL;
+        s.bias = first == 0 && e->bias && !e->bias_per_row ? e->bias + t->column : NULL;
         s.has_clamp = first + depth == g->k && ak_epilogue_clamps_first(e);
         prepare_b(t, first, depth, &s);
         prepare_spans(t, first, depth, &s);

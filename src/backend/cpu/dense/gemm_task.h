@@ -22,7 +22,7 @@ typedef struct ak_gemm_task {
 static inline bool ak_gemm_writes_in_place(const ak_gemm *g)
 {
     const ak_epilogue *e = &g->output.epilogue;
-    return !g->c_transposed && !g->c_rows && !(e->bias && e->bias_per_row);
+    return !g->c_transposed && !g->c_rows && !(e->bias && e->bias_per_row && e->has_scale);
 }
 
 void ak_gemm_task_run(const ak_gemm_task *t);

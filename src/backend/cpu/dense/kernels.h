@@ -43,7 +43,7 @@ typedef struct ak_span {
     int64_t offset, length;
 } ak_span;
 
-/* c = clamp(scale * (a * b) + bias + add), for at most AK_TILE_ROWS rows. */
+/* c = clamp(scale * (row_bias + a * b) + bias + add), for at most AK_TILE_ROWS rows. */
 typedef struct ak_strip {
     int rows;
     int64_t columns;
@@ -55,7 +55,7 @@ typedef struct ak_strip {
     float *c;
     int64_t c_stride;
     float scale;
-    const float *bias, *add; /* either may be NULL */
+    const float *row_bias, *bias, *add; /* any may be NULL */
     int64_t add_stride;
     bool has_clamp;
     float low, high;

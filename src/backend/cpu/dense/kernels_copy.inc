@@ -58,31 +58,43 @@ VF_INLINE void transpose_square(ak_format format, const char *from, int64_t from
     }
 }
 
-/* Squares at the far edges overlap their neighbours, so only a narrow matrix has partial ones. */
+/* Whole squares along `length` rows or columns, each of which moves the pointers by their steps.
+ * The last square overlaps the one before it. */
+VF_INLINE void transpose_line(ak_format format, const char *from, int64_t from_bytes,
+                              int64_t from_step, float *to, int64_t to_stride, int64_t to_step,
+                              int64_t length)
+{
+    for (int64_t left = length; left > VF_LANES; left -= VF_LANES) {
+        transpose_square(format, from, from_bytes, to, to_stride, VF_LANES, VF_LANES);
+        from += from_step * VF_LANES;
+        to += to_step * VF_LANES;
+    }
+    const int64_t back = (VF_LANES - length % VF_LANES) % VF_LANES;
+    transpose_square(format, from - back * from_step, from_bytes, to - back * to_step, to_stride,
+                     VF_LANES, VF_LANES);
+}
+
 VF_INLINE void transpose_as(ak_format format, const char *from, int64_t from_stride, float *to,
                             int64_t to_stride, int64_t rows, int64_t columns)
 {
     const int64_t size = ak_format_bytes(format);
-    /* Rows that are far apart evict each other from L1, so that side's lines are used at once. */
-    const int64_t band = to_stride > from_stride ? VF_LANES : 64;
-    const int64_t height = AK_MIN(rows, VF_LANES);
-    const int64_t width = AK_MIN(columns, VF_LANES);
-    for (int64_t first = 0; first < columns; first += band) {
-        for (int64_t row = 0; row < rows; row += VF_LANES) {
-            const int64_t r = AK_MIN(row, rows - height);
-            for (int64_t column = first; column < AK_MIN(first + band, columns);
-                 column += VF_LANES) {
-                const int64_t c = AK_MIN(column, columns - width);
-                const char *source = from + (r * from_stride + c) * size;
-                float *target = to + c * to_stride + r;
-                if (height == VF_LANES && width == VF_LANES)
-                    transpose_square(format, source, from_stride * size, target, to_stride,
-                                     VF_LANES, VF_LANES);
-                else
-                    transpose_square(format, source, from_stride * size, target, to_stride, height,
-                                     width);
-            }
+    const int64_t from_bytes = from_stride * size;
+    if (rows < VF_LANES || columns < VF_LANES) {
+        for (int64_t r = 0; r < rows; r += VF_LANES) {
+            for (int64_t c = 0; c < columns; c += VF_LANES)
+                transpose_square(format, from + r * from_bytes + c * size, from_bytes,
+                                 to + c * to_stride + r, to_stride, rows - r, columns - c);
         }
+        return;
+    }
+    /* Rows that are far apart evict each other from L1, so that side's lines are used at once. */
+    const bool down = to_stride > from_stride;
+    const int64_t lines = down ? columns : rows;
+    for (int64_t line = 0; line < lines; line += VF_LANES) {
+        const int64_t at = AK_MIN(line, lines - VF_LANES);
+        transpose_line(format, from + at * (down ? size : from_bytes), from_bytes,
+                       down ? from_bytes : size, to + at * (down ? to_stride : 1), to_stride,
+                       down ? 1 : to_stride, down ? rows : columns);
     }
 }
 

@@ -71,7 +71,7 @@ VF_INLINE void tile(int rows, int vectors, int64_t last, const ak_strip *s, int6
     for (int r = 0; r < rows; r++) {
         VF_UNROLL
         for (int v = 0; v < vectors; v++) {
-            sums[r][v] = vf_zero();
+            sums[r][v] = s->row_bias ? vf_splat(s->row_bias[r]) : vf_zero();
             if (v * VF_LANES * sizeof(float) % CACHE_LINE == 0)
                 prefetch(s->c + r * s->c_stride + column, v * VF_LANES * sizeof(float));
         }
