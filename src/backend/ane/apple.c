@@ -153,6 +153,9 @@ static const verdict *judge(ak_part part)
     void *pool = ak_pool_push();
     if (part == AK_PART_REQUEST)
         open_library(AK_LIBRARY_ANE, on);
+    /* Apple documents that a process without Core Graphics gets no default Metal device. */
+    if (part == AK_PART_METAL)
+        open_library(AK_LIBRARY_CORE_GRAPHICS, &(verdict){0});
     find_symbols(part, on);
     find_methods(part, on);
     ak_pool_pop(pool);

@@ -211,10 +211,10 @@ static void free_job(ak_ane_job *job)
     free(job);
 }
 
-/* Called unlocked. On success it enters the model for the caller, ahead of any eviction. */
-static void *work(void *context)
+/* Called unlocked. On success it enters the model for the caller, ahead of any eviction.
+ * True where the caller has gone, and the job is the worker's to free. */
+static bool work(ak_ane_job *job)
 {
-    ak_ane_job *job = context;
     ak_ane_model *model = job->model;
     void *pool = ak_pool_push();
     anekit_status status = ak_ane_bring_up(job, model, job->observer.on_step != NULL, job->diags);
@@ -231,11 +231,17 @@ static void *work(void *context)
     }
     job->status = status;
     job->is_done = true;
-    if (job->is_abandoned)
-        free_job(job);
+    bool is_abandoned = job->is_abandoned;
     pthread_cond_broadcast(&changed);
     release(model, NULL);
     pthread_mutex_unlock(&lock);
+    return is_abandoned;
+}
+
+static void *worker(void *job)
+{
+    if (work(job))
+        free_job(job);
     return NULL;
 }
 
@@ -247,7 +253,7 @@ static bool start_worker(ak_ane_job *job)
         return false;
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    bool is_started = pthread_create(&thread, &attributes, work, job) == 0;
+    bool is_started = pthread_create(&thread, &attributes, worker, job) == 0;
     pthread_attr_destroy(&attributes);
     return is_started;
 }

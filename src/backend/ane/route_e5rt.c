@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     ENGINE_ONLY = 4 /* with more devices, a failed compile falls back to them silently */
