@@ -112,6 +112,8 @@ char *cli_printable(char *text);
 int cli_print_json(cli_context *cli, json_t *value);
 /* Text that is not UTF-8, as a path may be, is repaired. NULL gives null. */
 json_t *cli_json_string(const char *text);
+/* Takes the item. After a failure *array is NULL, which json_pack refuses in turn. */
+void cli_json_append(json_t **array, json_t *item);
 /* null for what JSON cannot hold. */
 json_t *cli_json_number(double value);
 /* An unknown dimension is null. */

@@ -83,6 +83,8 @@ void cli_print_finding(cli_context *cli, FILE *to, const anekit_finding *finding
     print_label(to, "chips:", colour);
     for (size_t i = 0; i < finding->chip_count; i++)
         fprintf(to, "%s%s", finding->chips[i], i + 1 < finding->chip_count ? ", " : "\n");
+    if (!finding->fix)
+        return;
     print_detail(cli, to, "fix:", finding->fix, colour);
     print_detail(cli, to, "evidence:", finding->evidence, colour);
 }

@@ -24,6 +24,9 @@ typedef struct cli_model {
     const anekit_function_info *function;
     anekit_shape *shapes; /* from --shape, and from the first sample's arrays */
     size_t shape_count;
+    /* For cli_load_samples. */
+    bool fills_inputs;    /* as --random-inputs does, without the flag */
+    bool prefers_folders; /* a file in --samples counts before --input, not after */
 } cli_model;
 
 /* Loads the first operand. `missing` is what to do about absent weights, unless --random-weights is

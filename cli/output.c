@@ -51,6 +51,14 @@ json_t *cli_json_string(const char *text)
     return value;
 }
 
+void cli_json_append(json_t **array, json_t *item)
+{
+    if (json_array_append_new(*array, item) != 0) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}
+
 json_t *cli_json_number(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();

@@ -1,5 +1,8 @@
 /* anekit run */
+#include "placement.h"
 #include "results.h"
+
+#include <string.h>
 
 static const cli_flag run_flags[] = {
     {"output-dir", "DIR", "write DIR/NAME.npy for each output of the first run", 'o'},
@@ -19,11 +22,30 @@ typedef struct evaluation {
 CLI_RELEASER(release_program, anekit_program_destroy)
 CLI_RELEASER(release_request, anekit_request_destroy)
 
+/* The first is the run's own. With those of --samples, it calibrates the scales on sim and ane. */
+static int load_samples(cli_context *cli, cli_model *model, anekit_sample **samples, size_t *count)
+{
+    CLI_TRY(cli_load_samples(cli, model, samples, count));
+    if (!cli_has(cli, "samples") || !cli_has(cli, "input"))
+        return CLI_OK;
+    anekit_sample own = **samples;
+    model->prefers_folders = true;
+    CLI_TRY(cli_load_samples(cli, model, samples, count));
+    anekit_sample *all = cli_alloc(cli, *count + 1, sizeof *all);
+    all[0] = own;
+    memcpy(all + 1, *samples, *count * sizeof *all);
+    *count += 1;
+    *samples = all;
+    return CLI_OK;
+}
+
 static int prepare(cli_context *cli, const cli_model *model, const anekit_sample *sample,
-                   evaluation *run)
+                   size_t sample_count, evaluation *run)
 {
     anekit_compile_options options;
     CLI_TRY(cli_compile_options(cli, model, &options));
+    options.samples = sample;
+    options.sample_count = sample_count;
     double start = cli_now_ms();
     CLI_TRY(cli_status(
         anekit_device_compile(run->device, model->module, &options, &run->program, cli->diags)));
@@ -63,16 +85,15 @@ static int evaluate(cli_context *cli, size_t repeat, evaluation *run)
 static int print_json(cli_context *cli, const cli_model *model, const evaluation *run,
                       size_t repeat)
 {
-    return cli_print_json(
-        cli,
-        json_pack("{ss ss ss? so sf sf sI sI so so}", "device", anekit_device_name(run->device),
-                  "device_detail", anekit_device_detail(run->device), "route",
-                  anekit_program_route(run->program), "function",
-                  cli_json_string(model->function->name), "compile_ms", run->compile_ms, "run_ms",
-                  run->run_ms, "runs", (json_int_t)repeat, "dispatches",
-                  (json_int_t)anekit_program_dispatch_count(run->program), "outputs",
-                  cli_results_json(&run->results, ANEKIT_PORT_OUTPUT), "states",
-                  cli_results_json(&run->results, ANEKIT_PORT_STATE)));
+    json_t *object = json_pack(
+        "{ss ss ss? so sf sf sI sI so so}", "device", anekit_device_name(run->device),
+        "device_detail", anekit_device_detail(run->device), "route",
+        anekit_program_route(run->program), "function", cli_json_string(model->function->name),
+        "compile_ms", run->compile_ms, "run_ms", run->run_ms, "runs", (json_int_t)repeat,
+        "dispatches", (json_int_t)anekit_program_dispatch_count(run->program), "outputs",
+        cli_results_json(&run->results, ANEKIT_PORT_OUTPUT), "states",
+        cli_results_json(&run->results, ANEKIT_PORT_STATE));
+    return cli_print_json(cli, cli_with_placement(object, anekit_program_placement(run->program)));
 }
 
 static void print_text(cli_context *cli, const evaluation *run, size_t repeat)
@@ -83,9 +104,11 @@ static void print_text(cli_context *cli, const evaluation *run, size_t repeat)
     if (anekit_program_route(run->program))
         printf("route    %s\n", anekit_program_route(run->program));
     printf("compile  %.3f ms\n", run->compile_ms);
-    printf("run      %.3f ms%s, %zu dispatch%s\n\n", run->run_ms,
+    printf("run      %.3f ms%s, %zu dispatch%s\n", run->run_ms,
            repeat > 1 ? cli_format(cli, " (median of %zu)", repeat) : "", dispatches,
            dispatches == 1 ? "" : "es");
+    cli_print_placement(cli, anekit_program_placement(run->program));
+    putchar('\n');
     cli_print_results(cli, &run->results);
 }
 
@@ -103,11 +126,11 @@ static int run_model(cli_context *cli)
     anekit_sample *sample;
     size_t sample_count;
     CLI_TRY(cli_load_model(cli, ANEKIT_MISSING_WEIGHTS_FAIL, &model));
-    CLI_TRY(cli_load_samples(cli, &model, &sample, &sample_count));
-    CLI_TRY(prepare(cli, &model, sample, &run));
+    CLI_TRY(load_samples(cli, &model, &sample, &sample_count));
+    CLI_TRY(prepare(cli, &model, sample, sample_count, &run));
     CLI_TRY(evaluate(cli, repeat, &run));
     if (reference.device) {
-        CLI_TRY(prepare(cli, &model, sample, &reference));
+        CLI_TRY(prepare(cli, &model, sample, sample_count, &reference));
         CLI_TRY(evaluate(cli, 1, &reference));
         cli_compare_results(&run.results, &reference.results, anekit_device_name(reference.device));
     }
@@ -128,7 +151,7 @@ const cli_command cli_run_command = {
     .most_operands = 1,
     .summary = "Compile a .mil, .mlmodelc or .mlpackage and evaluate it",
     .example = "anekit run model.mlpackage --input x=x.npy --output-dir out",
-    .flags = {cli_input_flags, run_flags, cli_model_flags, cli_device_flags, cli_compile_flags,
-              cli_cache_flags},
+    .flags = {cli_input_flags, cli_sample_flags, run_flags, cli_model_flags, cli_device_flags,
+              cli_compile_flags, cli_cache_flags},
     .run = run_model,
 };

@@ -86,7 +86,13 @@ static int add_file(sample_maker *sampler, const anekit_port *port, const char *
     return CLI_OK;
 }
 
-static int add_flagged_files(sample_maker *sampler)
+static bool exists(const char *path, bool as_folder)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode) == as_folder;
+}
+
+static int add_flagged_files(sample_maker *sampler, const char *folder)
 {
     cli_context *cli = sampler->cli;
     const anekit_function_info *function = sampler->model->function;
@@ -101,7 +107,8 @@ static int add_flagged_files(sample_maker *sampler)
         CLI_TRY(cli_find_input(cli, sampler->model, name, &port));
         if (has_input(sampler, name))
             return cli_usage(cli, "input '%s' is given twice", name);
-        CLI_TRY(add_file(sampler, port, equals ? equals + 1 : text));
+        if (!folder || !exists(cli_npy_path(cli, folder, name), false))
+            CLI_TRY(add_file(sampler, port, equals ? equals + 1 : text));
     }
     return CLI_OK;
 }
@@ -146,7 +153,7 @@ static int add_random(sample_maker *sampler, const anekit_port *port)
 {
     cli_context *cli = sampler->cli;
     const char *path = sampler->model->path;
-    if (!cli_has(cli, "random-inputs"))
+    if (!cli_has(cli, "random-inputs") && !sampler->model->fills_inputs)
         return cli_fail(cli,
                         "input '%s' of %s has no values; give --input %s=FILE.npy or "
                         "--random-inputs SEED",
@@ -171,19 +178,13 @@ static int add_random(sample_maker *sampler, const anekit_port *port)
                          feature && feature->color_space != ANEKIT_COLOR_NONE);
 }
 
-static bool exists(const char *path, bool as_folder)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode) == as_folder;
-}
-
 static int make_sample(sample_maker *sampler, const char *folder, anekit_sample *out)
 {
     cli_context *cli = sampler->cli;
     const anekit_function_info *function = sampler->model->function;
     sampler->inputs = cli_alloc(cli, function->input_count, sizeof *sampler->inputs);
     sampler->input_count = 0;
-    CLI_TRY(add_flagged_files(sampler));
+    CLI_TRY(add_flagged_files(sampler, sampler->model->prefers_folders ? folder : NULL));
     for (size_t i = 0; i < function->input_count; i++) {
         const anekit_port *port = function->inputs[i];
         if (has_input(sampler, port->name))

@@ -181,13 +181,11 @@ static void set_rule(anekit_report *report, entry *item, const ak_rule *rule)
                                         rule->strength == AK_DISPUTED ? ":" : "", rule->evidence));
 }
 
-/* A statement begins with its results' types, which say little: move on to the op's kind. */
-static ak_loc caret_of(const ak_finding *finding)
+ak_loc ak_caret_at(ak_loc loc, const ak_op *op)
 {
-    ak_loc loc = finding->loc;
-    if (!finding->blamed || !loc.source || !loc.source->text || loc.line == 0)
+    if (!op || !loc.source || !loc.source->text || loc.line == 0)
         return loc;
-    const char *text = loc.source->text, *kind = finding->blamed->def->name;
+    const char *text = loc.source->text, *kind = op->def->name;
     size_t length = strlen(kind), end = AK_MIN(loc.source->size_bytes, loc.offset + 1024);
     bool is_assigned = false;
     for (size_t at = loc.offset; at + length < end && !strchr(";\r\n", text[at]); at++) {
@@ -204,7 +202,7 @@ static ak_loc caret_of(const ak_finding *finding)
 static void describe(anekit_report *report, entry *item, ak_target target, const ak_finding *from)
 {
     bool is_left_out = from->refused && target.route == AK_ROUTE_COREML;
-    ak_loc caret = caret_of(from);
+    ak_loc caret = ak_caret_at(from->loc, from->blamed);
     ak_report(report->excerpts, ANEKIT_SEVERITY_NOTE, "", &caret, "%s%s%s",
               from->suspected ? "untested on this chip, but on another: " : "", from->message,
               is_left_out ? ", so Core ML runs this op on the CPU" : "");

@@ -22,4 +22,8 @@ void ak_report_add_invalid(anekit_report *report, const anekit_diag *diag);
 /* Groups and sorts. Fails if memory ran out at any point. */
 anekit_status ak_report_finish(anekit_report *report, anekit_diags *diags);
 
+/* A statement begins with its results' types, which say little: this moves on to the op's kind.
+ * `op` may be NULL. */
+ak_loc ak_caret_at(ak_loc loc, const ak_op *op);
+
 #endif

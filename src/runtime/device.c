@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/ref/ref.h"
 #include "backend/sim/sim.h"
+#include "backend/staged/staged.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -40,6 +41,18 @@ static anekit_status open_best(anekit_device *device, const anekit_device_option
     return open_named(device, ak_ane_works(options, diags) ? "ane" : "cpu", options, diags);
 }
 
+static anekit_status stage_if_chip(anekit_device *device, const anekit_device_options *options,
+                                   anekit_diags *diags)
+{
+    device->inner_backend = device->backend;
+    device->inner_state = device->state;
+    if (!device->info.chip)
+        return ANEKIT_OK;
+    device->backend = &ak_staged_backend;
+    return ak_staged_open(device->inner_backend, device->inner_state, &device->info, options,
+                          &device->state, diags);
+}
+
 anekit_status anekit_device_open(const char *name, const anekit_device_options *given,
                                  anekit_device **out, anekit_diags *diags)
 {
@@ -59,7 +72,8 @@ anekit_status anekit_device_open(const char *name, const anekit_device_options *
                            : !name || strcasecmp(name, "auto") == 0
                                ? open_best(device, &options, diags)
                                : open_named(device, name, &options, diags);
-    device->inner_state = device->state;
+    if (status == ANEKIT_OK)
+        status = stage_if_chip(device, &options, diags);
     if (status == ANEKIT_OK) {
         *out = device;
     } else {

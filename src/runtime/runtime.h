@@ -13,7 +13,9 @@ struct anekit_device {
     atomic_size_t references;
     const ak_backend *backend;
     void *state;
-    void *inner_state; /* of the chip's own backend, where that is staged; allocators get this */
+    /* The same, or where they are staged the chip's own. Allocators get this state. */
+    const ak_backend *inner_backend;
+    void *inner_state;
     ak_device_info info;
     struct ak_queue *queue;
 };
