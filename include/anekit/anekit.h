@@ -9,6 +9,7 @@
 #include <anekit/chip.h>
 #include <anekit/description.h>
 #include <anekit/device.h>
+#include <anekit/diff.h>
 #include <anekit/estimate.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
