@@ -11,6 +11,7 @@
 #include <anekit/device.h>
 #include <anekit/diff.h>
 #include <anekit/estimate.h>
+#include <anekit/legalize.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
 #include <anekit/queue.h>

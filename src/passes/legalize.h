@@ -39,11 +39,6 @@ typedef struct ak_legalize_options {
 anekit_status ak_legalize_ops(const ak_func *func, const ak_legalize_options *options,
                               ak_module **out, anekit_diags *diags);
 
-/* Whether a refusal of this op, in a function that has been through ak_legalize_ops, goes away in
- * ak_legalize_ports: it reads or writes a state, or only reshapes, cuts, joins or casts a port that
- * the chip will not take as it is. A partition should keep such an op on the chip. */
-bool ak_legalize_ports_absorb(const ak_op *op, ak_target target);
-
 /* A port of the lowered function that holds some or all of an original one. */
 typedef struct ak_port_piece {
     const char *name;

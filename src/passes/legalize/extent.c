@@ -187,24 +187,30 @@ static ak_value *reduce_pieces(ak_legalizer *z, const ak_op *op)
     ak_emitter *e = &z->emitter;
     const anekit_type *type = ak_operand_type(op, 0);
     int axis = ak_oversized_axis(e, type);
-    bool is_mean = ak_op_is(op, "reduce_mean");
     if (op->def->op_class != AK_CLASS_REDUCE || ak_op_among(op, "reduce_argmax reduce_argmin") ||
         axis < 0 || !anekit_dtype_is_float(type->dtype))
         return NULL;
-    int64_t extent = type->dims[axis],
-            step = ak_piece_size(extent, ak_axis_limit(e, type->rank, axis));
+    int64_t extent = type->dims[axis];
+    int64_t step = ak_piece_size(extent, ak_axis_limit(e, type->rank, axis));
     ak_pieces pieces = {0};
+    ak_value *mean = NULL;
     for (int64_t begin = 0; begin < extent && ak_emitter_ok(e); begin += step) {
         int64_t size = AK_MIN(step, extent - begin);
         ak_value *x = ak_emit_slice(e, ak_new_operand(e, op, 0), axis, begin, size);
         x = ak_emit_reduce(e, ak_op_is(op, "reduce_log_sum") ? "reduce_sum" : op->def->name, x,
                            ak_op_reduced_axes(op));
-        ak_pieces_add(e, &pieces,
-                      is_mean ? ak_emit_with(e, "mul", x, (double)size / (double)extent) : x);
+        if (!ak_op_is(op, "reduce_mean")) {
+            ak_pieces_add(e, &pieces, x);
+            continue;
+        }
+        /* A running mean, since shares that were rounded to fp16 would not add up to 1. */
+        if (mean)
+            x = ak_emit_with(e, "mul", ak_emit_binary(e, "sub", x, mean),
+                             (double)size / (double)(begin + size));
+        mean = ak_emit_sum(e, mean, x);
     }
-    bool adds = is_mean || ak_op_is(op, "reduce_sum_square");
-    return ak_emit_reduce(e, adds ? "reduce_sum" : op->def->name, ak_pieces_join(e, &pieces, axis),
-                          1U << axis);
+    const char *across = ak_op_is(op, "reduce_sum_square") ? "reduce_sum" : op->def->name;
+    return mean ? mean : ak_emit_reduce(e, across, ak_pieces_join(e, &pieces, axis), 1U << axis);
 }
 
 static ak_value *softmax_in_steps(ak_legalizer *z, const ak_op *op)

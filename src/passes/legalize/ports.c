@@ -24,29 +24,6 @@ static bool is_state_op(const ak_op *op)
     return op->def->op_class == AK_CLASS_READ_STATE || op->def->op_class == AK_CLASS_WRITE_STATE;
 }
 
-bool ak_legalize_ports_absorb(const ak_op *op, ak_target target)
-{
-    if (op->block->parent || op->is_dynamic)
-        return false;
-    if (is_state_op(op))
-        return true;
-    if (op->result_count == 0)
-        return false;
-    if (ak_op_is(op, "cast") && ak_result_type(op)->dtype == ANEKIT_INT32) {
-        bool is_output = false;
-        for (size_t i = 0; i < op->block->result_count && op->results[0]->use_count == 1; i++)
-            is_output |= op->block->results[i] == op->results[0];
-        anekit_dtype from = ak_operand_type(op, 0)->dtype;
-        return is_output && (from == ANEKIT_FP16 || anekit_dtype_bits(from) <= 8);
-    }
-    for (size_t i = 1; op->def->params[i].name; i++) {
-        if (op->args[i].count && !ak_operand(op, (int)i)->is_constant)
-            return false;
-    }
-    return ak_is_oversized_movement(&(ak_emitter){.target = target}, op) &&
-           (ak_value_is_float(op->results[0]) || anekit_dtype_bits(ak_result_type(op)->dtype) <= 8);
-}
-
 static const char *unique_name(lowering *self, const char *name, const char *suffix, size_t number)
 {
     ak_rewriter *rewriter = self->z.emitter.rewriter;
