@@ -18,7 +18,8 @@ typedef struct cli_results {
     const char *compared_with; /* a device's name, or NULL */
 } cli_results;
 
-int cli_read_results(cli_context *cli, anekit_program *program, anekit_request *request, cli_results *out);
+int cli_read_results(cli_context *cli, anekit_program *program, anekit_request *request,
+                     cli_results *out);
 /* Each error is the norm of the difference over the norm of the reference. */
 void cli_compare_results(cli_results *results, const cli_results *reference, const char *device);
 /* Outputs go to FOLDER/NAME.npy and states to FOLDER/states/NAME.npy. */

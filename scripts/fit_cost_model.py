@@ -155,7 +155,9 @@ def constants_text(model: Model, errors: Floats) -> str:
         f"#define COPY_OUT_FACTOR {model.shared[1]:.4g}\n"
         f"#define MEDIAN_ERROR {np.median(errors):.3f}\n"
         f"#define P90_ERROR {np.percentile(errors, 90):.3f}\n\n"
+        "/* clang-format off */\n"
         f"static const chip_rates fitted_rates[] = {{\n{rows}}};\n"
+        "/* clang-format on */\n"
     )
 
 

@@ -95,7 +95,7 @@ static const ak_op *reduction_behind(const ak_value *value)
         const ak_op *op = ak_value_source(value)->op;
         if (op && op->def->op_class == AK_CLASS_REDUCE)
             return op;
-        if (!ak_op_among(op, "add mul real_div"))
+        if (!op || !ak_op_among(op, "add mul real_div"))
             break;
         if (!ak_operand(op, 0)->is_constant && !ak_operand(op, 1)->is_constant)
             break;

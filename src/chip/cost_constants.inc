@@ -4,6 +4,7 @@
 #define MEDIAN_ERROR 0.069
 #define P90_ERROR 0.334
 
+/* clang-format off */
 static const chip_rates fitted_rates[] = {
     {"m1-max", 0.3379, 9.707, 49.2, 10.7},
     {"m2-pro", 0.1599, 8.1, 56.1, 15},
@@ -14,3 +15,4 @@ static const chip_rates fitted_rates[] = {
     {"m5-pro", 0.0725, 19.3, 147.3, 25.87},
     {"m5-max", 0.08131, 19.11, 154.2, 15},
 };
+/* clang-format on */

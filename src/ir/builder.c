@@ -311,7 +311,7 @@ void ak_builder_return(ak_builder *builder, ak_value *value)
 {
     if (value && !value->name)
         value = ak_builder_const(builder, NULL, value);
-    if (!ak_builder_ready(builder) || !ak_builder_use(builder, value))
+    if (!ak_builder_ready(builder) || !ak_builder_use(builder, value) || !value)
         return;
     ak_func *func = builder->func;
     if (builder->block != func->body) {

@@ -179,8 +179,8 @@ anekit_status ak_tensor_check(const ak_tensor *tensor, const ak_loc *loc, anekit
     AK_TRY(ak_type_check(&tensor->type, loc, diags));
     if (tensor->kind != AK_KIND_LIST || tensor->list_length == ANEKIT_DIM_UNKNOWN)
         return ANEKIT_OK;
-    uint64_t element_bytes = AK_MAX(anekit_type_bytes(&tensor->type), 1);
-    if ((uint64_t)tensor->list_length > ANEKIT_MAX_TENSOR_BYTES / element_bytes)
+    uint64_t element_bytes = anekit_type_bytes(&tensor->type);
+    if ((uint64_t)tensor->list_length > ANEKIT_MAX_TENSOR_BYTES / AK_MAX(element_bytes, 1))
         return ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, "tensor-too-large", loc,
                        "%s is larger than the limit of %d GiB for one list",
                        ak_tensor_text(tensor).text, (int)(ANEKIT_MAX_TENSOR_BYTES >> 30));

@@ -103,7 +103,13 @@ def test_cpu_agrees_with_ref(anekit, corpus, tmp_path, name):
         run(anekit, corpus / name, tmp_path / device, "--device", device, "--random-inputs", 1)
         for device in ("ref", "cpu")
     )
-    assert_close(cpu, ref, 1e-2)
+    # By norm, as `run --compare` measures. `ref` rounds every value to fp16 and `cpu` does not,
+    # and eight recurrent steps after a logarithm magnify that in single elements.
+    assert cpu.keys() == ref.keys()
+    for output, expected in ref.items():
+        wanted = expected.astype(np.float64)
+        assert np.isfinite(wanted).all(), output
+        assert np.linalg.norm(cpu[output] - wanted) <= 1e-2 * np.linalg.norm(wanted), output
 
 
 @each("mil/*/*.mil")

@@ -102,6 +102,17 @@ static void defer_pattern(analysis *a, const ak_op *op)
     }
 }
 
+/* The program asks for its input in fewer bits, and may magnify the difference, as a logarithm of a
+ * spectrum does. Rounding costs one pass over the input. */
+static void round_narrowed_input(analysis *a, const ak_op *op)
+{
+    const ak_value *x = ak_op_is(op, "cast") ? op->args[0].values[0] : NULL;
+    if (x && !x->op && x->block && !x->block->parent) {
+        ak_value_info *info = &a->values[op->results[0]->id];
+        info->rounding = AK_MAX(info->rounding, AK_ROUND_CASTS);
+    }
+}
+
 static void analyze_block(analysis *a, const ak_block *block, ak_rounding rounding)
 {
     for (size_t i = 0; i < block->result_count; i++) {
@@ -112,6 +123,7 @@ static void analyze_block(analysis *a, const ak_block *block, ak_rounding roundi
     }
     for (size_t i = block->op_count; i-- > 0;) {
         const ak_op *op = block->ops[i];
+        round_narrowed_input(a, op);
         ak_rounding before = rounding_of_arguments(a, op);
         for (size_t j = 0; j < op->block_count; j++) {
             a->stretch++;
