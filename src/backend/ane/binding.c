@@ -120,9 +120,14 @@ void ak_ane_explain(const ak_ane_binding *binding, anekit_diags *diags)
     const anekit_diag *last = anekit_diags_at(diags, anekit_diags_count(diags) - 1);
     if (!last || !strstr(last->message, "status=0x1d"))
         return;
-    size_t largest = 0;
-    for (size_t i = 0; i < model->source.port_count; i++)
-        largest = AK_MAX(largest, ak_apple.IOSurfaceGetAllocSize(binding->surfaces[i]->ref));
+    size_t smallest = SIZE_MAX, largest = 0;
+    for (size_t i = 0; i < model->source.port_count; i++) {
+        size_t size_bytes = ak_apple.IOSurfaceGetAllocSize(binding->surfaces[i]->ref);
+        smallest = AK_MIN(smallest, size_bytes);
+        largest = AK_MAX(largest, size_bytes);
+    }
+    if (smallest == largest)
+        return;
     ak_report(diags, ANEKIT_SEVERITY_NOTE, "io-uniform-size", NULL,
               "status 0x1d usually means a surface that is too small, though each has the size "
               "that the program reported; ANEKIT_ANE_SURFACE_BYTES=%zu makes them all equal",

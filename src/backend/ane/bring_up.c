@@ -2,6 +2,7 @@
 #include "backend/ane/job.h"
 #include "backend/ane/objects.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 enum {
@@ -14,7 +15,19 @@ enum {
 static anekit_status compile(ak_ane_job *job, bool previous_failed, bool *is_refused,
                              anekit_diags *diags)
 {
+    anekit_diags_clear(diags);
     anekit_status status = ak_job_compile(job, previous_failed, diags);
+    const anekit_diag *error = anekit_diags_at(diags, 0);
+    /* The compiler reports a full disk as it does a refusal, but the program is not at fault. */
+    if (status == ANEKIT_ERROR_UNSUPPORTED && error && strstr(error->message, strerror(ENOSPC))) {
+        ak_text cause = {0};
+        ak_text_puts(&cause, error->message);
+        anekit_diags_clear(diags);
+        status = ak_fail(diags, ANEKIT_ERROR_IO, "ane-disk-full", NULL,
+                         "the disk is full (`anekit cache clear` frees some of it): %s",
+                         ak_text_string(&cause));
+        ak_text_free(&cause);
+    }
     *is_refused = status == ANEKIT_ERROR_UNSUPPORTED;
     return status;
 }

@@ -39,7 +39,7 @@ static anekit_status check(const failure *as, const char *function, int32_t resu
         return ANEKIT_OK;
     const char *message = ak_apple.e5rt_get_last_error_message();
     return ak_fail(as->diags, as->status, as->code, NULL, "%s failed with code %d: %s", function,
-                   (int)result, message ? message : "no message");
+                   (int)result, message && *message ? message : "no message");
 }
 
 #define CALL(as, name, ...) check(&(as), "e5rt_" #name, ak_apple.e5rt_##name(__VA_ARGS__))
