@@ -50,6 +50,16 @@ static inline __m512i emulated_srai_epi32(__m512i value, int count)
     return v.ints;
 }
 
+/* a + factor * b. The instructions wrap around, where SIMDe's signed sums would overflow. */
+static inline __m512i emulated_add_epi32(__m512i a, uint32_t factor, __m512i b)
+{
+    emulated_vector x = {.ints = a};
+    emulated_vector y = {.ints = b};
+    for (int i = 0; i < 16; i++)
+        x.i32[i] = (int32_t)((uint32_t)x.i32[i] + factor * (uint32_t)y.i32[i]);
+    return x.ints;
+}
+
 static inline __m512 emulated_maskz_loadu_ps(unsigned mask, const float *p)
 {
     emulated_vector v;
@@ -102,6 +112,10 @@ static inline float emulated_reduce(__m512 value, float (*op)(float, float))
 #define _mm512_maskz_loadu_ps emulated_maskz_loadu_ps
 #undef _mm512_mask_storeu_ps
 #define _mm512_mask_storeu_ps emulated_mask_storeu_ps
+#undef _mm512_add_epi32
+#define _mm512_add_epi32(a, b) emulated_add_epi32(a, 1, b)
+#undef _mm512_sub_epi32
+#define _mm512_sub_epi32(a, b) emulated_add_epi32(a, UINT32_MAX, b)
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(v, rounding) emulated_cvtps_ph(v)
 #undef _mm512_reduce_add_ps
