@@ -217,7 +217,10 @@ anekit_status ak_staged_evaluate(void *context, anekit_diags *diags)
 bool ak_staged_can_submit(void *context)
 {
     const staged_binding *binding = context;
-    return binding->plan->passes_through && binding->plan->stages->backend->submit;
+    if (!binding->plan->passes_through)
+        return false;
+    const ak_backend *inner = binding->plan->stages->backend;
+    return inner->submit && (!inner->can_submit || inner->can_submit(binding->stages->prepared));
 }
 
 void ak_staged_submit(void *context, ak_done_fn *done, void *done_context)
