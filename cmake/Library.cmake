@@ -5,7 +5,7 @@ anekit_select_isa_sources(anekit_sources)
 if(NOT ANEKIT_ANE)
   list(FILTER anekit_sources EXCLUDE REGEX "/src/(backend/ane/[^/]*|runtime/ane_[^/]*)$")
   list(APPEND anekit_sources src/backend/ane/absent.c)
-  add_compile_definitions(AK_WITHOUT_ANE)
+  set_property(SOURCE src/backend/ane/absent.c APPEND PROPERTY COMPILE_DEFINITIONS AK_WITHOUT_ANE)
 endif()
 
 file(GLOB_RECURSE anekit_cpu_sources src/backend/cpu/*.c)
