@@ -14,6 +14,7 @@
 #include <anekit/legalize.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
+#include <anekit/probe.h>
 #include <anekit/queue.h>
 #include <anekit/status.h>
 #include <anekit/types.h>
