@@ -171,6 +171,16 @@ static void test_indexing(void **state)
         {"input fp16[5,3]; input fp16[3,3]; scatter data=%0 indices=[4,0,4] updates=%1; scatter "
          "data=% indices=[1,2,-2] updates=%1 mode='update",
          "m4", LACKS},
+        {"input fp16[3,4,2]; reshape x=[2,1,2,2,0,-1] shape=[3,2]; gather_nd x=%0 indices=%", "m1",
+         "gather"},
+        {"input fp16[3,4,2]; input fp16[3,2]; reshape x=[2,1,2,2,0,-1] shape=[3,2]; scatter_nd "
+         "data=%0 indices=% updates=%1 mode='update",
+         "m4", LACKS},
+        {"input int32[4]; cast x=% dtype='int16; gather x=w[7,5] indices=%", "m1", "gather"},
+        {"input fp16[3,4]; make_list elem_shape=[4] init_length=4 dtype='fp16; list_scatter ls=% "
+         "indices=[2,0,1] value=%0; list_read ls=% index=2; tanh x=%; list_write ls=%2 index=0 "
+         "value=%; list_gather ls=% indices=[0,3,1]; list_read ls=%2 index=0; add x=%6 y=%",
+         "m4", LACKS},
         {"input fp16[2,21]; sliding_windows x=% axis=1 size=3 stride=2; sliding_windows x=% axis=1 "
          "size=7",
          "m4", LACKS},
@@ -251,6 +261,14 @@ static void test_ranks_and_extents(void **state)
          "bias=w[3]",
          "m1", EXTENT},
         {"input fp16[2,4]; linear x=% weight=w[50257,4] bias=w[50257]; softmax x=%", "m1", EXTENT},
+        {"input fp16[1,2,20000]; instance_norm x=% gamma=w[2] beta=w[2]", "m1", EXTENT},
+        {"input fp16[1,2,2,9000]; upsample_nearest_neighbor x=% scale_factor_height=2 "
+         "scale_factor_width=3",
+         "m1", EXTENT},
+        {"input fp16[3,37789]; tanh x=%; reshape x=% shape=[-1]; slice_by_size x=% begin=[7] "
+         "size=[100003]",
+         "m4", EXTENT},
+        {"input fp16[1,20000,1,2]; softmax x=% axis=1", "m1", "softmax-channel"},
         {"input fp16[20000]; matmul x=% y=%", "m1", EXTENT},
         {"input fp16[2,20000]; layer_norm x=% axes=[1]; reverse x=% axes=[1]; tile x=% reps=[1,2]",
          "m1", EXTENT},

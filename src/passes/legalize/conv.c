@@ -259,13 +259,15 @@ static ak_value *with_height(ak_emitter *e, ak_value *x)
     return ak_emit_reshape(e, x, &type);
 }
 
-/* To other ops the channels of [N, C, W] are H, whose limit is lower. */
+/* To other ops [N, C, W] is [C, H, W], whose limits are lower. */
 static ak_value *give_height(ak_legalizer *z, const ak_op *op)
 {
     ak_emitter *e = &z->emitter;
     const anekit_type *x = ak_operand_type(op, 0), *y = ak_result_type(op);
     ak_window window;
-    if (x->rank != 3 || AK_MAX(x->dims[1], y->dims[1]) <= ak_axis_limit(e, 3, 1) ||
+    if (x->rank != 3 ||
+        (AK_MAX(x->dims[1], y->dims[1]) <= ak_axis_limit(e, 3, 1) &&
+         x->dims[0] <= ak_axis_limit(e, 3, 0)) ||
         !window_of(e, op, &window))
         return NULL;
     window = ak_window_widen(&window, 2);

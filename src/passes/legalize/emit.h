@@ -120,6 +120,7 @@ ak_value *ak_emit_slice(ak_emitter *e, ak_value *x, int axis, int64_t begin, int
 ak_value *ak_emit_strided(ak_emitter *e, ak_value *x, int axis, int64_t begin, int64_t count,
                           int64_t stride);
 ak_value *ak_emit_reverse(ak_emitter *e, ak_value *x, int axis);
+ak_value *ak_emit_repeat(ak_emitter *e, ak_value *x, int axis, int64_t times);
 /* `size` elements from `begin`, with `fill` wherever that lies outside x. */
 ak_value *ak_emit_window(ak_emitter *e, ak_value *x, int axis, int64_t begin, int64_t size,
                          double fill);

@@ -3,6 +3,7 @@
 
 /* Pieces that are a multiple of this keep whole rows of 64 bytes. */
 #define PIECE_ALIGNMENT 128
+#define MOST_ROWS 256
 
 int64_t ak_axis_limit(const ak_emitter *e, int rank, int axis)
 {
@@ -161,6 +162,51 @@ static ak_value *pack_pieces(ak_emitter *e, ak_value *x)
     return reshape_pieces(e, x, &shape, 1);
 }
 
+static int first_long_axis(const anekit_type *type)
+{
+    int axis = 0;
+    while (axis < type->rank - 1 && type->dims[axis] == 1)
+        axis++;
+    return axis;
+}
+
+/* A concat as one of vectors. NULL where that would take too many. */
+static ak_value *flatten_pieces(ak_emitter *e, ak_value *x)
+{
+    const anekit_type *type = ak_type_of(x);
+    int axis = first_long_axis(type);
+    bool by_row = axis < joined_axis(x);
+    size_t count = by_row ? (size_t)type->dims[axis] : x->op->args[0].count;
+    ak_pieces pieces = {0};
+    for (size_t i = 0; i < count && count <= MOST_ROWS; i++) {
+        ak_value *part =
+            by_row ? ak_emit_slice(e, x, axis, (int64_t)i, 1) : x->op->args[0].values[i];
+        ak_pieces_add(e, &pieces, AK_RESHAPE(e, part, (int64_t)ak_count(&part->tensor)));
+    }
+    return pieces.count > 1 ? ak_pieces_join(e, &pieces, 0) : NULL;
+}
+
+/* For pieces whose sizes have no useful factor in common: cuts them anew, between rows of `shape`.
+ */
+static ak_value *recut_pieces(ak_emitter *e, ak_value *x, const anekit_type *shape)
+{
+    int axis = first_long_axis(shape);
+    int64_t rows = shape->dims[axis], row = ak_dims_product(shape, axis + 1, shape->rank);
+    int64_t step = AK_MAX(ak_axis_limit(e, 1, 0) / row, 1);
+    ak_value *flat = rows / step <= MOST_ROWS ? flatten_pieces(e, x) : NULL;
+    if (!flat)
+        return x;
+    ak_pieces pieces = {0};
+    for (int64_t begin = 0; begin < rows; begin += step) {
+        anekit_type part = *shape;
+        part.dims[axis] = AK_MIN(step, rows - begin);
+        ak_pieces_add(e, &pieces,
+                      ak_emit_reshape(
+                          e, ak_emit_slice(e, flat, 0, begin * row, part.dims[axis] * row), &part));
+    }
+    return ak_pieces_join(e, &pieces, axis);
+}
+
 ak_value *ak_emit_reshape(ak_emitter *e, ak_value *x, const anekit_type *shape)
 {
     while (!ak_shape_equal(ak_type_of(x), shape) && is_view(x) && !ak_fits(e, ak_type_of(x)))
@@ -169,7 +215,8 @@ ak_value *ak_emit_reshape(ak_emitter *e, ak_value *x, const anekit_type *shape)
         return x;
     if (!x->is_constant && !ak_fits(e, ak_type_of(x)) && joined_axis(x) >= 0) {
         int to = matching_axis(ak_type_of(x), joined_axis(x), shape);
-        x = to >= 0 ? reshape_pieces(e, x, shape, to) : pack_pieces(e, x);
+        ak_value *packed = to >= 0 ? reshape_pieces(e, x, shape, to) : pack_pieces(e, x);
+        x = packed == x ? recut_pieces(e, x, shape) : packed;
         if (ak_shape_equal(ak_type_of(x), shape))
             return x;
     }
@@ -220,6 +267,22 @@ static ak_value *slice_pieces(ak_emitter *e, const ak_value *x, int axis, int64_
     return ak_pieces_join(e, &pieces, joined);
 }
 
+/* Cuts whole blocks out first, then the ends from the blocks that they lie in. */
+static ak_value *slice_by_blocks(ak_emitter *e, ak_value *x, int axis, int64_t begin, int64_t size,
+                                 int64_t block)
+{
+    ak_pieces pieces = {0};
+    for (int64_t end = begin + size, next; begin < end; begin = next) {
+        int64_t skipped = begin % block;
+        bool is_whole = skipped == 0 && end - begin >= block;
+        next = is_whole ? end / block * block : AK_MIN(begin - skipped + block, end);
+        ak_value *blocks =
+            ak_emit_slice(e, x, axis, begin - skipped, is_whole ? next - begin : block);
+        ak_pieces_add(e, &pieces, ak_emit_slice(e, blocks, axis, skipped, next - begin));
+    }
+    return ak_pieces_join(e, &pieces, axis);
+}
+
 /* Cuts a reshaped tensor in a shape that fits. NULL where there is none. */
 static ak_value *slice_view(ak_emitter *e, ak_value *x, int axis, int64_t begin, int64_t size)
 {
@@ -230,6 +293,12 @@ static ak_value *slice_view(ak_emitter *e, ak_value *x, int axis, int64_t begin,
     type.dims[axis] = size;
     if (same >= 0)
         return ak_emit_reshape(e, ak_emit_slice(e, source, same, begin, size), &type);
+    if (extent / step > AK_CHIP_MAX_CHANNELS) {
+        int64_t block = largest_divisor(extent, AK_CHIP_MAX_CHANNELS);
+        return extent / block <= AK_CHIP_MAX_CHANNELS
+                   ? slice_by_blocks(e, x, axis, begin, size, block)
+                   : NULL;
+    }
     if (!shape_around(e, ak_dims_product(&type, 0, axis), extent / step,
                       step * ak_dims_product(&type, axis + 1, type.rank), &shape))
         return NULL;
@@ -318,4 +387,13 @@ ak_value *ak_emit_window(ak_emitter *e, ak_value *x, int axis, int64_t begin, in
     if (edge.dims[axis] > 0)
         ak_pieces_add(e, &pieces, ak_emit_full(e, &edge, fill));
     return ak_pieces_join(e, &pieces, axis);
+}
+
+/* Doubling keeps the number of ops logarithmic. */
+ak_value *ak_emit_repeat(ak_emitter *e, ak_value *x, int axis, int64_t times)
+{
+    if (times == 1)
+        return x;
+    ak_value *half = ak_emit_repeat(e, x, axis, times / 2);
+    return ak_emit_concat(e, (ak_value *[]){half, half, x}, 2 + (size_t)(times % 2), axis);
 }

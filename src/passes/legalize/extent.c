@@ -228,13 +228,14 @@ static ak_value *softmax_in_steps(ak_legalizer *z, const ak_op *op)
     return ak_emit_binary(e, "real_div", x, ak_emit_reduce(e, "reduce_sum", x, axes));
 }
 
-static ak_value *layer_norm_in_steps(ak_legalizer *z, const ak_op *op)
+static ak_value *norm_in_steps(ak_legalizer *z, const ak_op *op)
 {
     ak_emitter *e = &z->emitter;
     uint32_t axes = ak_op_reduced_axes(op);
     anekit_type affine = *ak_result_type(op);
+    uint32_t affine_axes = ak_op_is(op, "layer_norm") ? axes : 1U << 1;
     for (int axis = 0; axis < affine.rank; axis++)
-        affine.dims[axis] = axes >> axis & 1U ? affine.dims[axis] : 1;
+        affine.dims[axis] = affine_axes >> axis & 1U ? affine.dims[axis] : 1;
     ak_value *x = ak_new_operand(e, op, 0);
     x = ak_emit_binary(e, "sub", x, ak_emit_reduce(e, "reduce_mean", x, axes));
     ak_value *variance = ak_emit_reduce(e, "reduce_mean", ak_emit_binary(e, "mul", x, x), axes);
@@ -244,6 +245,33 @@ static ak_value *layer_norm_in_steps(ak_legalizer *z, const ak_op *op)
     if (gamma)
         x = ak_emit_binary(e, "mul", x, ak_emit_reshape(e, gamma, &affine));
     return beta ? ak_emit_sum(e, x, ak_emit_reshape(e, beta, &affine)) : x;
+}
+
+/* A softmax over fewer channels moves to the last axis instead. */
+static ak_value *wide_softmax_in_steps(ak_legalizer *z, const ak_op *op)
+{
+    return ak_op_reduced_count(op) > ak_axis_limit(&z->emitter, 1, 0) ? softmax_in_steps(z, op)
+                                                                      : NULL;
+}
+
+static ak_value *upsample_as_joins(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    anekit_type type = *ak_operand_type(op, 0);
+    ak_value *x = ak_new_operand(e, op, 0);
+    for (int axis = type.rank - 2; axis < type.rank; axis++) {
+        double factor =
+            ak_op_float(op, axis == type.rank - 1 ? "scale_factor_width" : "scale_factor_height");
+        if (factor != (double)(int64_t)factor)
+            return NULL;
+        anekit_type single = ak_type_insert(&type, axis + 1, 1);
+        type.dims[axis] *= (int64_t)factor;
+        if (factor > 1)
+            x = ak_emit_reshape(
+                e, ak_emit_repeat(e, ak_emit_reshape(e, x, &single), axis + 1, (int64_t)factor),
+                &type);
+    }
+    return x;
 }
 
 #define IN_STEPS "wrote it as reductions and arithmetic"
@@ -256,7 +284,10 @@ const ak_rewrite ak_extent_rewrites[] = {
     {AK_RULE_EXTENT_LIMIT, "matmul linear", add_partial_products, "adds up partial products"},
     {AK_RULE_EXTENT_LIMIT, NULL, reduce_pieces, "reduces each piece, then their results"},
     {AK_RULE_EXTENT_LIMIT, "softmax", softmax_in_steps, IN_STEPS},
-    {AK_RULE_EXTENT_LIMIT, "layer_norm", layer_norm_in_steps, IN_STEPS},
-    {AK_RULE_RANK_LIMIT, "layer_norm", layer_norm_in_steps, IN_STEPS},
+    {AK_RULE_EXTENT_LIMIT, "layer_norm instance_norm", norm_in_steps, IN_STEPS},
+    {AK_RULE_SOFTMAX_CHANNEL, NULL, wide_softmax_in_steps, IN_STEPS},
+    {AK_RULE_EXTENT_LIMIT, "upsample_nearest_neighbor", upsample_as_joins,
+     "joins copies of each element"},
+    {AK_RULE_RANK_LIMIT, "layer_norm", norm_in_steps, IN_STEPS},
     {0},
 };

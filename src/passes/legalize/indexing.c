@@ -85,8 +85,12 @@ static ak_value *one_hot_indices(ak_legalizer *z, const ak_op *op, const anekit_
     if (!ranges || !anekit_dtype_is_float(dtype) || extent > AK_EXACT_INTEGERS ||
         (double)anekit_type_count(shape) * (double)extent > LARGEST_ONE_HOT)
         return NULL;
-    ak_value *indices =
-        ak_emit_reshape(e, ak_emit_cast(e, ak_new_arg(e, op, "indices"), ANEKIT_FP16), shape);
+    ak_value *indices = ak_new_arg(e, op, "indices");
+    /* coremltools shortens indices to 16 bits, which changes none that is in range. */
+    while (ak_op_is(indices->op, "cast") && AK_DTYPE(ak_type_of(indices)->dtype) & AK_SHORTS &&
+           !ak_value_is_float(ak_operand(indices->op, 0)))
+        indices = indices->op->args[0].values[0];
+    indices = ak_emit_reshape(e, ak_emit_cast(e, indices, ANEKIT_FP16), shape);
     ak_value *hot = ak_emit_cast(e, match_positions(e, indices, axis, extent, 0), dtype);
     if (ak_ranges_bound(ranges, ak_op_arg(op, "indices")).least >= 0)
         return hot;
@@ -186,6 +190,70 @@ static ak_value *scatter_as_slices(ak_legalizer *z, const ak_op *op)
     return data;
 }
 
+/* The constant indices of gather_nd or scatter_nd, as rows of a matrix: *matrix is x seen so. */
+static int64_t *known_rows(ak_emitter *e, const ak_op *op, anekit_type *matrix, size_t *count)
+{
+    const anekit_type *type = ak_operand_type(op, 0);
+    const ak_tensor *indices = &ak_op_arg(op, "indices")->tensor;
+    int depth = (int)indices->type.dims[indices->type.rank - 1];
+    *matrix =
+        (anekit_type){type->dtype,
+                      2,
+                      {ak_dims_product(type, 0, depth), ak_dims_product(type, depth, type->rank)}};
+    *count = ak_count(indices) / (size_t)depth;
+    int64_t *rows = indices->data ? ak_emitter_alloc(e, *count, sizeof *rows) : NULL;
+    for (size_t i = 0; rows && i < ak_count(indices); i++) {
+        int64_t extent = type->dims[i % (size_t)depth], index = ak_get_int(indices, i);
+        if (index < -extent || index >= extent)
+            return NULL;
+        rows[i / (size_t)depth] = rows[i / (size_t)depth] * extent + (index + extent) % extent;
+    }
+    return rows;
+}
+
+static ak_value *gather_rows(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    anekit_type matrix;
+    size_t count;
+    if (ak_op_arg(op, "batch_dims") && ak_op_int(op, "batch_dims") != 0)
+        return NULL;
+    const int64_t *rows = known_rows(e, op, &matrix, &count);
+    ak_value *taken =
+        rows ? take_slices(e, ak_emit_reshape(e, ak_new_operand(e, op, 0), &matrix), 0, rows, count)
+             : NULL;
+    return taken ? ak_emit_reshape(e, taken, ak_result_type(op)) : NULL;
+}
+
+/* An update is a gather from the data and the updates, one after the other. */
+static ak_value *update_by_gather(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    anekit_type type = *ak_result_type(op);
+    int axis = ak_op_is(op, "scatter") ? ak_op_axis(op, type.rank) : 0;
+    size_t count = ak_count(&ak_op_arg(op, "indices")->tensor);
+    if (!ak_streq(ak_op_string(op, "mode"), "update"))
+        return NULL;
+    const int64_t *places = ak_op_is(op, "scatter") ? known_indices(e, op, type.dims[axis])
+                                                    : known_rows(e, op, &type, &count);
+    int64_t extent = type.dims[axis];
+    int64_t *sources = places && extent <= LARGEST_ONE_HOT
+                           ? ak_emitter_alloc(e, (size_t)extent, sizeof *sources)
+                           : NULL;
+    if (!sources)
+        return NULL;
+    for (int64_t i = 0; i < extent; i++)
+        sources[i] = i;
+    for (size_t i = 0; i < count; i++)
+        sources[places[i]] = extent + (int64_t)i;
+    ak_value *parts[2] = {ak_emit_reshape(e, ak_new_arg(e, op, "data"), &type)};
+    type.dims[axis] = (int64_t)count;
+    parts[1] = ak_emit_reshape(e, ak_new_arg(e, op, "updates"), &type);
+    ak_value *taken =
+        take_slices(e, ak_emit_concat(e, parts, 2, axis), axis, sources, (size_t)extent);
+    return taken ? ak_emit_reshape(e, taken, ak_result_type(op)) : NULL;
+}
+
 /* One strided slice for each place in the window, or one plain slice for each window. */
 static ak_value *windows_as_slices(ak_legalizer *z, const ak_op *op)
 {
@@ -215,6 +283,8 @@ const ak_rewrite ak_index_rewrites[] = {
     {AK_RULE_GATHER, "gather", gather_as_product, "multiplies by one-hot rows"},
     {AK_RULE_GATHER, "gather_along_axis", gather_along_as_sum, "sums under a one-hot mask"},
     {AK_RULE_OP_UNSUPPORTED, "one_hot", one_hot_as_select, "compares with each position"},
+    {AK_RULE_GATHER, "gather_nd", gather_rows, "joins slices"},
+    {AK_RULE_OP_UNSUPPORTED, "scatter scatter_nd", update_by_gather, "joins slices"},
     {AK_RULE_OP_UNSUPPORTED, "scatter", scatter_as_slices, "joins slices"},
     {AK_RULE_OP_UNSUPPORTED, "sliding_windows", windows_as_slices, "joins slices"},
     {0},

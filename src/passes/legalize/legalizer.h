@@ -24,6 +24,7 @@ typedef struct ak_legalizer {
     bool *only_as_float;       /* an integer that its readers would round to fp16 anyway */
     bool *only_in_softmax;     /* it reaches nothing but a softmax; NULL if no mask is at fault */
     struct ak_scaled *scaled;  /* see squares.c */
+    struct ak_list *lists;     /* see lists.c */
 
     const struct ak_rewrite *const *tables;
     bool is_first_round, has_changed;
@@ -51,8 +52,8 @@ typedef struct ak_rewrite {
 /* Each ends with {0}. The first three repair values, and need ranges. */
 extern const ak_rewrite ak_stable_rewrites[], ak_square_rewrites[], ak_scale_rewrites[],
     ak_dtype_rewrites[], ak_math_rewrites[], ak_index_rewrites[], ak_recurrent_rewrites[],
-    ak_form_rewrites[], ak_conv_rewrites[], ak_movement_rewrites[], ak_rank_rewrites[],
-    ak_extent_rewrites[];
+    ak_list_rewrites[], ak_form_rewrites[], ak_conv_rewrites[], ak_movement_rewrites[],
+    ak_rank_rewrites[], ak_extent_rewrites[];
 
 /* Rewrites *module's one function until no table has anything left to do, then names and writes out
  * its parameters. It replaces *module, which stays the caller's to destroy. */

@@ -156,21 +156,12 @@ static ak_value *join_on_new_axis(ak_legalizer *z, const ak_op *op)
     return ak_emit_reshape(e, ak_pieces_join(e, &pieces, axis), ak_result_type(op));
 }
 
-/* Doubling keeps the number of ops logarithmic. */
-static ak_value *repeat(ak_emitter *e, ak_value *x, int axis, int64_t times)
-{
-    if (times == 1)
-        return x;
-    ak_value *half = repeat(e, x, axis, times / 2);
-    return ak_emit_concat(e, (ak_value *[]){half, half, x}, 2 + (size_t)(times % 2), axis);
-}
-
 static ak_value *tile_as_joins(ak_legalizer *z, const ak_op *op)
 {
     const anekit_type *from = ak_operand_type(op, 0), *to = ak_result_type(op);
     ak_value *x = ak_new_operand(&z->emitter, op, 0);
     for (int axis = to->rank - 1; axis >= 0 && from->rank == to->rank; axis--)
-        x = repeat(&z->emitter, x, axis, to->dims[axis] / from->dims[axis]);
+        x = ak_emit_repeat(&z->emitter, x, axis, to->dims[axis] / from->dims[axis]);
     return from->rank == to->rank ? x : NULL;
 }
 
@@ -180,7 +171,7 @@ static ak_value *pad_edge(ak_emitter *e, ak_value *x, const ak_pad *pad, int axi
     int64_t last = ak_type_of(x)->dims[axis] - 1;
     if (pad->mode == AK_PAD_REFLECT)
         return ak_emit_strided(e, x, axis, is_after ? last - 1 : size, size, -1);
-    return repeat(e, ak_emit_slice(e, x, axis, is_after ? last : 0, 1), axis, size);
+    return ak_emit_repeat(e, ak_emit_slice(e, x, axis, is_after ? last : 0, 1), axis, size);
 }
 
 static ak_value *pad_as_joins(ak_legalizer *z, const ak_op *op)

@@ -77,35 +77,35 @@ static ak_value *scale_up(ak_legalizer *z, const ak_op *op)
 
 /* The same slice, with the last two axes exchanged. It works on the op's own parameters, so that
  * the shape may be flexible. */
-static ak_value *slice_transposed(ak_emitter *e, const ak_op *op, ak_value *x)
-{
-    static const char *const params[] = {"begin",  "end",        "size",
-                                         "stride", "begin_mask", "end_mask"};
-    int last = ak_type_of(x)->rank - 1;
-    anekit_arg changes[AK_COUNT(params) + 2] = {{"x", ak_emit_swap(e, x, last - 1, last)},
-                                                {"squeeze_mask", NULL}};
-    size_t count = 2;
-    for (size_t i = 0; i < AK_COUNT(params); i++) {
-        const ak_value *old = ak_op_arg(op, params[i]);
-        if (!old)
-            continue;
-        if (!old->tensor.data)
-            return NULL;
-        ak_tensor swapped;
-        changes[count++] = (anekit_arg){params[i], ak_emit_blank(e, ak_type_of(old), &swapped)};
-        for (int axis = 0; swapped.data && axis <= last; axis++)
-            ak_set(&swapped, (size_t)axis,
-                   ak_get(&old->tensor, (size_t)(axis < last - 1 ? axis : 2 * last - 1 - axis)));
-    }
-    return ak_emit_swap(e, ak_emit_like(e, op, changes, count), last - 1, last);
-}
-
 static ak_value *slice_flexible_rows(ak_legalizer *z, const ak_op *op)
 {
-    int rank = ak_operand_type(op, 0)->rank;
-    if (rank < 2 || ak_result_type(op)->rank != rank)
+    ak_emitter *e = &z->emitter;
+    int last = ak_operand_type(op, 0)->rank - 1;
+    if (last < 1)
         return NULL;
-    return slice_transposed(&z->emitter, op, ak_new_operand(&z->emitter, op, 0));
+    anekit_arg changes[AK_MAX_PARAMS] = {
+        {"x", ak_emit_swap(e, ak_new_operand(e, op, 0), last - 1, last)}};
+    size_t count = 1;
+    for (int param = 1; op->def->params[param].name; param++) {
+        if (op->args[param].count == 0)
+            continue;
+        const ak_tensor *old = &ak_operand(op, param)->tensor;
+        if (!old->data)
+            return NULL;
+        ak_tensor swapped;
+        changes[count++] =
+            (anekit_arg){op->def->params[param].name, ak_emit_blank(e, &old->type, &swapped)};
+        for (int axis = 0; swapped.data && axis <= last; axis++)
+            ak_set(&swapped, (size_t)axis,
+                   ak_get(old, (size_t)(axis < last - 1 ? axis : 2 * last - 1 - axis)));
+    }
+    ak_value *result = ak_emit_like(e, op, changes, count);
+    const ak_value *mask = ak_op_arg(op, "squeeze_mask");
+    if (mask &&
+        (ak_get(&mask->tensor, (size_t)last) != 0 || ak_get(&mask->tensor, (size_t)last - 1) != 0))
+        return result;
+    last = ak_result_type(op)->rank - 1;
+    return ak_emit_swap(e, result, last - 1, last);
 }
 
 static ak_value *split_rows(ak_legalizer *z, const ak_op *op)

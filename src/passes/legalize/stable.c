@@ -73,7 +73,10 @@ static ak_value *risky_exponent(ak_legalizer *z, const ak_value *value)
     const ak_finding *finding =
         ak_op_is(value->op, "exp") ? ak_findings_find(&z->findings, value->op, AK_RULE_EXP_OVERFLOW)
                                    : NULL;
-    return finding ? ak_new_operand(&z->emitter, value->op, 0) : NULL;
+    bool is_ruled_out = finding && finding->severity == ANEKIT_FINDING_NOTE &&
+                        finding->certainty != AK_RANGE_GROWN &&
+                        z->emitter.target.route == AK_ROUTE_COREML;
+    return finding && !is_ruled_out ? ak_new_operand(&z->emitter, value->op, 0) : NULL;
 }
 
 /* log(1 + exp(x)) and log(sum(exp(x))), written out. */
