@@ -88,7 +88,7 @@ anekit_status ak_plan_create(ak_cpu *cpu, const ak_func *func, ak_plan **out, an
         return ak_fail_memory(diags);
     }
     plan->cpu = cpu;
-    size_t port_count = func->body->param_count + func->body->result_count;
+    size_t port_count = func->info.input_count + func->info.output_count;
     plan->ports = AK_NEW(&plan->arena, ak_port_memory, port_count + 1);
     for (size_t i = 0; plan->ports && i < port_count; i++)
         ak_host_port(func, i, &plan->ports[i]);
