@@ -249,11 +249,9 @@ int cli_load_samples(cli_context *cli, cli_model *model, anekit_sample **samples
     if (cli_has(cli, "samples"))
         CLI_TRY(list_sample_folders(&sampler, cli_value(cli, "samples"), &folders, count));
     *samples = cli_alloc(cli, *count, sizeof **samples);
-    for (size_t i = 0; i < *count; i++) {
+    for (size_t i = 0; i < *count; i++)
         CLI_TRY(make_sample(&sampler, folders[i], &(*samples)[i]));
-        if (i == 0)
-            adopt_shapes(cli, model, *samples);
-    }
+    adopt_shapes(cli, model, *samples);
     return CLI_OK;
 }
 

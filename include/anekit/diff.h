@@ -1,8 +1,7 @@
 /* Finding the first op that goes wrong on a device, by running a program as written there and in
  * fp32. docs/diff.md gives the method.
  *
- * An error is the largest difference in one element, relative to that element's fp32 value or to
- * the RMS of the tensor, whichever is larger. It is infinite where only one side is finite. */
+ * Errors are relative, and infinite where only one side of an element is finite. */
 #ifndef ANEKIT_DIFF_H
 #define ANEKIT_DIFF_H
 

@@ -335,16 +335,17 @@ anekit_status ak_check_require(const ak_func *func, ak_target target, anekit_dia
 {
     ak_findings findings;
     anekit_status status = ak_check(func, NULL, target, &findings, diags);
-    const char *last_topic[AK_RULE_END] = {0};
+    const char *last_topic[AK_RULE_END][2] = {0}; /* at a port, and at an op */
     for (size_t i = 0; i < findings.count && status != ANEKIT_ERROR_MEMORY; i++) {
         const ak_finding *finding = &findings.items[i];
-        const char **last = &last_topic[finding->rule];
+        const char **last = &last_topic[finding->rule][finding->op != NULL];
         if (finding->severity != ANEKIT_FINDING_ERROR || (*last && ak_streq(*last, finding->topic)))
             continue;
         *last = finding->topic;
-        status = ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, ak_rule_get(finding->rule)->id,
-                         &finding->loc, "%s will not compile this: %s; %s", target.chip->info.label,
-                         finding->message, finding->fix);
+        const char *id = ak_rule_get(finding->rule)->id;
+        status = ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, id, &finding->loc,
+                         "%s will not compile this: %s; %s [%s]", target.chip->info.label,
+                         finding->message, finding->fix, id);
     }
     ak_findings_free(&findings);
     return status;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #define CHUNK 512
+#define LANES 8
 
 static void begin_measure(ak_measure *measure, const ak_value *value)
 {
@@ -42,20 +43,36 @@ static double larger_magnitude(double peak, double sum)
     return fabs(sum) > peak ? fabs(sum) : peak;
 }
 
-static double matmul_peak(const ak_matmul *product, const double *x, const double *y)
+/* One row times LANES columns, which `panel` interleaves so that their sums advance together. */
+static double panel_peak(const double *row, int64_t step, const double *panel, int64_t depth)
+{
+    double sums[LANES] = {0}, peaks[LANES] = {0}, peak = 0;
+    for (int64_t k = 0; k < depth; k++) {
+        for (int lane = 0; lane < LANES; lane++) {
+            sums[lane] += row[k * step] * panel[k * LANES + lane];
+            peaks[lane] = larger_magnitude(peaks[lane], sums[lane]);
+        }
+    }
+    for (int lane = 0; lane < LANES; lane++)
+        peak = larger_magnitude(peak, peaks[lane]);
+    return peak;
+}
+
+static double matmul_peak(const ak_matmul *product, const double *x, const double *y, double *panel)
 {
     double peak = 0;
     for (int64_t batch = 0; batch < product->batch_count; batch++) {
         const double *a = x + ak_matrix_offset(&product->batch, &product->x, batch);
         const double *b = y + ak_matrix_offset(&product->batch, &product->y, batch);
-        for (int64_t i = 0; i < product->m * product->n; i++) {
-            const double *row = a + i / product->n * product->x.row_stride;
-            const double *column = b + i % product->n * product->y.column_stride;
-            double sum = 0;
-            for (int64_t k = 0; k < product->k; k++) {
-                sum += row[k * product->x.column_stride] * column[k * product->y.row_stride];
-                peak = larger_magnitude(peak, sum);
+        for (int64_t first = 0; first < product->n; first += LANES) {
+            for (int64_t i = 0; i < product->k * LANES; i++) {
+                int64_t column = AK_MIN(first + i % LANES, product->n - 1);
+                panel[i] = b[column * product->y.column_stride + i / LANES * product->y.row_stride];
             }
+            for (int64_t row = 0; row < product->m; row++)
+                peak =
+                    larger_magnitude(peak, panel_peak(a + row * product->x.row_stride,
+                                                      product->x.column_stride, panel, product->k));
         }
     }
     return peak;
@@ -132,7 +149,10 @@ static anekit_status measure_running_sum(ak_call *call, ak_measure *measure)
     AK_TRY(is_einsum                ? ak_einsum_geometry(call, &product)
            : ak_op_is(op, "linear") ? ak_linear_geometry(call, &product)
                                     : ak_matmul_geometry(call, &product));
-    measure->peak_sum = fmax(measure->peak_sum, matmul_peak(&product, x, y));
+    double *panel = ak_call_scratch(call, (size_t)product.k * LANES + 1, sizeof *panel);
+    if (!panel)
+        return ANEKIT_ERROR_MEMORY;
+    measure->peak_sum = fmax(measure->peak_sum, matmul_peak(&product, x, y, panel));
     return ANEKIT_OK;
 }
 

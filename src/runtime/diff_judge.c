@@ -25,19 +25,23 @@ typedef struct judge {
     anekit_diags *diags;
 } judge;
 
-static double scale_of(const ak_value *value, const ak_tensor *wanted)
+typedef struct size {
+    double rms, peak; /* of the finite elements, and never below LEAST_SCALE */
+} size;
+
+static size size_of(const ak_tensor *tensor)
 {
-    /* A probability is judged against 1, however small it happens to be. */
-    if (ak_op_is(ak_value_source(value)->op, "sigmoid"))
-        return 1;
-    double total = 0;
+    double total = 0, peak = LEAST_SCALE;
     size_t finite_count = 0;
-    for (size_t i = 0, count = ak_count(wanted); i < count; i++) {
-        double element = ak_get(wanted, i);
-        total += isfinite(element) ? element * element : 0;
-        finite_count += isfinite(element) != 0;
+    for (size_t i = 0, count = ak_count(tensor); i < count; i++) {
+        double element = ak_get(tensor, i);
+        if (isfinite(element)) {
+            total += element * element;
+            peak = fmax(peak, fabs(element));
+            finite_count++;
+        }
     }
-    return fmax(sqrt(total / (double)AK_MAX(finite_count, 1)), LEAST_SCALE);
+    return (size){fmax(sqrt(total / (double)AK_MAX(finite_count, 1)), LEAST_SCALE), peak};
 }
 
 static double element_error(double wanted, double got, double scale)
@@ -49,15 +53,15 @@ static double element_error(double wanted, double got, double scale)
 }
 
 /* A NaN in `wanted` that `exact` lacks was made of inherited infinities, and says nothing. */
-static double measure(const ak_value *value, const ak_tensor *wanted, const ak_tensor *got,
-                      const ak_tensor *exact, size_t *worst)
+static double own_error(const ak_value *value, const ak_tensor *wanted, const ak_tensor *got,
+                        const ak_tensor *exact, size_t *worst)
 {
     *worst = 0;
     if (!ak_shape_equal(&wanted->type, &got->type))
         return INFINITY;
     bool is_float = ak_value_is_float(value),
          is_aligned = ak_shape_equal(&wanted->type, &exact->type);
-    double scale = is_float ? scale_of(value, wanted) : 1, largest = 0;
+    double scale = is_float ? size_of(wanted).rms : 1, largest = 0;
     for (size_t i = 0, count = ak_count(wanted); i < count; i++) {
         double a = ak_get(wanted, i), b = ak_get(got, i);
         double error = is_float ? element_error(a, b, scale) : fabs(a - b);
@@ -69,10 +73,23 @@ static double measure(const ak_value *value, const ak_tensor *wanted, const ak_t
     return largest;
 }
 
+/* Rounding builds up along a program, so this is judged on the tensor's scale, not the element's.
+ */
 static double total_error(const judge *j, const ak_value *value, const ak_tensor *got)
 {
     const ak_tensor *exact = ak_interpreter_get(j->exact, value);
-    return measure(value, exact, got, exact, &(size_t){0});
+    if (!ak_value_is_float(value) || !ak_shape_equal(&exact->type, &got->type))
+        return own_error(value, exact, got, exact, &(size_t){0});
+    /* A probability is judged against 1, however small it happens to be. */
+    size scale = ak_op_is(ak_value_source(value)->op, "sigmoid") ? (size){1, 1} : size_of(exact);
+    double total = 0, largest = 0;
+    size_t count = ak_count(exact);
+    for (size_t i = 0; i < count; i++) {
+        double error = element_error(ak_get(exact, i), ak_get(got, i), scale.peak);
+        total += error * error;
+        largest = fmax(largest, error);
+    }
+    return fmax(largest, sqrt(total / (double)AK_MAX(count, 1)) * scale.peak / scale.rms);
 }
 
 /* Over the outputs and states: those in `by_id`, or without it those of the local interpreter. */
@@ -133,9 +150,10 @@ static anekit_status compare_result(judge *j, const ak_value *value)
     const ak_tensor *wanted = ak_interpreter_get(j->local, value);
     ak_diff_suspect suspect = {value, .got = &j->run.values[value->id]};
     suspect.error =
-        measure(value, wanted, suspect.got, ak_interpreter_get(j->exact, value), &suspect.worst);
+        own_error(value, wanted, suspect.got, ak_interpreter_get(j->exact, value), &suspect.worst);
     ak_diff_row row = {value, total_error(j, value, suspect.got), suspect.error};
     bool is_suspect = suspect.error > (is_whole(value) ? 0 : ROUNDING_ERROR) && row.error > 0 &&
+                      value->op->def->op_class != AK_CLASS_IMPURE &&
                       ak_shape_equal(&wanted->type, &suspect.got->type);
     if (!AK_PUSH(&verdict->arena, verdict->rows, verdict->row_count, row) ||
         (is_suspect && !(keep(j, wanted, &suspect.wanted) &&
@@ -169,7 +187,7 @@ static void inject(const ak_diff_suspect *suspect, ak_tensor *tensor)
     if (!ak_shape_equal(&tensor->type, &suspect->got->type))
         return;
     bool is_float = ak_value_is_float(suspect->value);
-    double scale = scale_of(suspect->value, &suspect->wanted);
+    double scale = size_of(&suspect->wanted).rms;
     double allowed = is_float && !is_whole(suspect->value) ? ROUNDING_ERROR : 0;
     for (size_t i = 0, count = ak_count(tensor); i < count; i++) {
         double wanted = ak_get(&suspect->wanted, i), got = ak_get(suspect->got, i);

@@ -190,6 +190,10 @@ static anekit_status add_fault(report *r, const ak_diff_subject *subject,
 
 static const char *explain(report *r, const ak_diff_verdict *verdict)
 {
+    for (size_t i = 0; i < verdict->row_count; i++)
+        if (verdict->rows[i].value->op->def->op_class == AK_CLASS_IMPURE &&
+            verdict->rows[i].error > r->result.tolerance)
+            return "the program draws random numbers without a seed, so no two runs agree";
     if (verdict->probe_passes)
         return "the error goes away when every value is returned, so it comes from how the device "
                "fuses ops";
