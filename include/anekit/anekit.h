@@ -7,6 +7,7 @@
 #include <anekit/cache.h>
 #include <anekit/check.h>
 #include <anekit/chip.h>
+#include <anekit/coreml.h>
 #include <anekit/description.h>
 #include <anekit/device.h>
 #include <anekit/diff.h>

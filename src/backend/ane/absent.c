@@ -2,6 +2,7 @@
 #include "backend/ane/ane.h"
 
 #include <anekit/ane.h>
+#include <anekit/coreml.h>
 
 /* NOLINTBEGIN(misc-unused-parameters): each only refuses. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -106,6 +107,33 @@ anekit_status anekit_ane_buffer_wait_for(anekit_buffer *buffer, anekit_ane_event
 
 anekit_status anekit_ane_buffer_then_signal(anekit_buffer *buffer, anekit_ane_event *event,
                                             uint64_t value, anekit_diags *diags)
+{
+    return refuse(diags);
+}
+
+anekit_status anekit_coreml_open(const anekit_module *module, anekit_coreml **out,
+                                 anekit_diags *diags)
+{
+    return REFUSE(out);
+}
+
+void anekit_coreml_destroy(anekit_coreml *model)
+{
+}
+
+anekit_status anekit_coreml_write(anekit_coreml *model, const char *input, const anekit_array *from,
+                                  anekit_diags *diags)
+{
+    return refuse(diags);
+}
+
+anekit_status anekit_coreml_predict(anekit_coreml *model, anekit_diags *diags)
+{
+    return refuse(diags);
+}
+
+anekit_status anekit_coreml_read(anekit_coreml *model, const char *output, const anekit_array *to,
+                                 anekit_diags *diags)
 {
     return refuse(diags);
 }

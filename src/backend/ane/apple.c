@@ -153,6 +153,8 @@ static const verdict *judge(ak_part part)
     void *pool = ak_pool_push();
     if (part == AK_PART_REQUEST)
         open_library(AK_LIBRARY_ANE, on);
+    if (part == AK_PART_COREML)
+        open_library(AK_LIBRARY_CORE_ML, on);
     /* Apple documents that a process without Core Graphics gets no default Metal device. */
     if (part == AK_PART_METAL)
         open_library(AK_LIBRARY_CORE_GRAPHICS, &(verdict){0});

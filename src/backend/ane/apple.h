@@ -8,6 +8,10 @@
 
 /* Distinct types, so that the compiler catches a swapped argument. On a Mac that would raise an
  * exception, which C cannot catch. */
+typedef struct MLFeatureValue MLFeatureValue;
+typedef struct MLModel MLModel;
+typedef struct MLModelConfiguration MLModelConfiguration;
+typedef struct MLMultiArray MLMultiArray;
 typedef struct NSArray NSArray;
 typedef struct NSData NSData;
 typedef struct NSDictionary NSDictionary, NSMutableDictionary;
@@ -51,6 +55,7 @@ typedef enum ak_part {
     AK_PART_E5RT,
     AK_PART_EVENTS,
     AK_PART_METAL,
+    AK_PART_COREML,
     AK_PART_OPTIONAL, /* each message on its own: see AK_HAS */
     AK_PART_OBJECT,   /* see AK_ANSWERS */
     AK_PART_COUNT,

@@ -54,6 +54,22 @@ MESSAGE(EVENTS, shared_events, "_ANESharedEvents", '+', "sharedEventsWithSignalE
 MESSAGE(EVENTS, signal_event, "_ANESharedSignalEvent", '+', "signalEventWithValue:symbolIndex:eventType:sharedEvent:", "@@:QIq@", _ANESharedSignalEvent *, AK_SELF, uint64_t, uint32_t, int64_t, id)
 MESSAGE(EVENTS, wait_event, "_ANESharedWaitEvent", '+', "waitEventWithValue:sharedEvent:eventType:", "@@:Q@Q", _ANESharedWaitEvent *, AK_SELF, uint64_t, id, uint64_t)
 
+MESSAGE(COREML, url_path, "NSURL", '-', "path", NULL, NSString *, AK_SELF)
+MESSAGE(COREML, ml_compile, "MLModel", '+', "compileModelAtURL:error:", NULL, NSURL *, AK_SELF, NSURL *, NSError **)
+MESSAGE(COREML, ml_load, "MLModel", '+', "modelWithContentsOfURL:configuration:error:", NULL, MLModel *, AK_SELF, NSURL *, MLModelConfiguration *, NSError **)
+MESSAGE(COREML, ml_predict, "MLModel", '-', "predictionFromFeatures:error:", NULL, id, AK_SELF, id, NSError **)
+MESSAGE(COREML, ml_configuration, "MLModelConfiguration", '+', "new", NULL, MLModelConfiguration *, AK_SELF)
+MESSAGE(COREML, ml_set_units, "MLModelConfiguration", '-', "setComputeUnits:", NULL, void, AK_SELF, int64_t)
+MESSAGE(COREML, ml_array_alloc, "MLMultiArray", '+', "alloc", NULL, id, AK_SELF)
+MESSAGE(COREML, ml_array_init, "MLMultiArray", '-', "initWithShape:dataType:error:", NULL, MLMultiArray *, AK_SELF, NSArray *, int64_t, NSError **)
+MESSAGE(COREML, ml_array_data, "MLMultiArray", '-', "dataPointer", NULL, void *, AK_SELF)
+MESSAGE(COREML, ml_array_type, "MLMultiArray", '-', "dataType", NULL, int64_t, AK_SELF)
+MESSAGE(COREML, ml_array_shape, "MLMultiArray", '-', "shape", NULL, NSArray *, AK_SELF)
+MESSAGE(COREML, ml_array_strides, "MLMultiArray", '-', "strides", NULL, NSArray *, AK_SELF)
+MESSAGE(COREML, ml_features_alloc, "MLDictionaryFeatureProvider", '+', "alloc", NULL, id, AK_SELF)
+MESSAGE(COREML, ml_features_init, "MLDictionaryFeatureProvider", '-', "initWithDictionary:error:", NULL, id, AK_SELF, NSDictionary *, NSError **)
+MESSAGE(COREML, ml_value_array, "MLFeatureValue", '-', "multiArrayValue", NULL, MLMultiArray *, AK_SELF)
+
 /* These have no class that is known in advance, so each object is asked before it gets one. */
 MESSAGE(OBJECT, metal_buffer, "<MTLDevice>", '-', "newBufferWithBytesNoCopy:length:options:deallocator:", NULL, id, AK_SELF, void *, uint64_t, uint64_t, ak_block_literal *)
 MESSAGE(OBJECT, metal_event, "<MTLDevice>", '-', "newSharedEvent", NULL, id, AK_SELF)
@@ -61,4 +77,5 @@ MESSAGE(OBJECT, event_value, "<MTLSharedEvent>", '-', "signaledValue", NULL, uin
 MESSAGE(OBJECT, event_set, "<MTLSharedEvent>", '-', "setSignaledValue:", NULL, void, AK_SELF, uint64_t)
 MESSAGE(OBJECT, event_wait, "<MTLSharedEvent>", '-', "waitUntilSignaledValue:timeoutMS:", NULL, bool, AK_SELF, uint64_t, uint64_t)
 MESSAGE(OBJECT, event_port, "IOSurfaceSharedEvent", '-', "eventPort", NULL, uint32_t, AK_SELF)
+MESSAGE(OBJECT, ml_feature, "<MLFeatureProvider>", '-', "featureValueForName:", NULL, MLFeatureValue *, AK_SELF, NSString *)
 /* clang-format on */

@@ -21,6 +21,7 @@ const char *ak_library_path(ak_library library)
         "/System/Library/Frameworks/IOSurface.framework/IOSurface",
         "/System/Library/PrivateFrameworks/AppleNeuralEngine.framework/AppleNeuralEngine",
         "/System/Library/PrivateFrameworks/Espresso.framework/Espresso",
+        "/System/Library/Frameworks/CoreML.framework/CoreML",
         "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics",
         "/System/Library/Frameworks/Metal.framework/Metal",
     };

@@ -26,6 +26,7 @@ typedef enum ak_library {
     AK_LIBRARY_IOSURFACE,
     AK_LIBRARY_ANE,
     AK_LIBRARY_ESPRESSO,
+    AK_LIBRARY_CORE_ML,
     AK_LIBRARY_CORE_GRAPHICS,
     AK_LIBRARY_METAL,
 } ak_library;
