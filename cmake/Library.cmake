@@ -2,8 +2,9 @@
 
 file(GLOB_RECURSE anekit_sources CONFIGURE_DEPENDS src/*.c)
 anekit_select_isa_sources(anekit_sources)
+list(FILTER anekit_sources EXCLUDE REGEX "/src/probe/tracer/[^/]*$") # see Tracer.cmake
 if(NOT ANEKIT_ANE)
-  list(FILTER anekit_sources EXCLUDE REGEX "/src/(backend/ane/[^/]*|runtime/ane_[^/]*)$")
+  list(FILTER anekit_sources EXCLUDE REGEX "/src/(backend/ane/[^/]*|runtime/ane_[^/]*|probe/(apple|tracer)/[^/]*)$")
   list(APPEND anekit_sources src/backend/ane/absent.c)
   set_property(SOURCE src/backend/ane/absent.c APPEND PROPERTY COMPILE_DEFINITIONS AK_WITHOUT_ANE)
 endif()

@@ -23,7 +23,7 @@ typedef enum anekit_power_kind {
 typedef struct anekit_power_state {
     const char *name;
     int64_t ticks;
-    double share; /* of the channel's ticks; NAN if it has none */
+    double share; /* of the channel's ticks */
 } anekit_power_state;
 
 typedef struct anekit_power_channel {

@@ -13,7 +13,8 @@ target_compile_options(anekit_gnustep INTERFACE -Wno-unused-parameter -Wno-missi
   "$<$<COMPILE_LANGUAGE:OBJC>:-fconstant-string-class=NSConstantString>")
 target_link_libraries(anekit_gnustep INTERFACE gnustep-base objc)
 
-file(GLOB double_sources CONFIGURE_DEPENDS core/*.[cm] system/*.[cm] ane/*.[cm] e5rt/*.[cm])
+file(GLOB double_sources CONFIGURE_DEPENDS core/*.[cm] system/*.[cm] ane/*.[cm] e5rt/*.[cm]
+                                           probe/*.[cm])
 add_library(ane_double SHARED ${double_sources})
 target_include_directories(ane_double PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(ane_double PRIVATE anekit_static anekit_gnustep ${anekit_system_libraries})

@@ -173,3 +173,18 @@ anekit_status ak_apple_require(ak_part part, anekit_diags *diags)
         return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "ane-unavailable", NULL, "%s", on->fault);
     return ANEKIT_OK;
 }
+
+anekit_status ak_apple_require_message(ak_message message, anekit_diags *diags)
+{
+    AK_TRY(ak_apple_require(AK_PART_BASE, diags));
+    verdict on = {0};
+    pthread_mutex_lock(&lock);
+    void *pool = ak_pool_push();
+    if (!ak_apple.classes[message])
+        find_method(message, &on);
+    ak_pool_pop(pool);
+    pthread_mutex_unlock(&lock);
+    if (on.fault[0])
+        return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "ane-unavailable", NULL, "%s", on.fault);
+    return ANEKIT_OK;
+}

@@ -19,15 +19,21 @@ typedef struct NSError NSError;
 typedef struct NSNumber NSNumber;
 typedef struct NSString NSString;
 typedef struct NSURL NSURL;
+typedef struct _ANEBuffer _ANEBuffer;
+typedef struct _ANEChainingRequest _ANEChainingRequest;
 typedef struct _ANEClient _ANEClient;
 typedef struct _ANEInMemoryModel _ANEInMemoryModel;
 typedef struct _ANEInMemoryModelDescriptor _ANEInMemoryModelDescriptor;
 typedef struct _ANEIOSurfaceObject _ANEIOSurfaceObject;
+typedef struct _ANEIOSurfaceOutputSets _ANEIOSurfaceOutputSets;
 typedef struct _ANEModel _ANEModel;
+typedef struct _ANEPerformanceStats _ANEPerformanceStats;
+typedef struct _ANEPerformanceStatsIOSurface _ANEPerformanceStatsIOSurface;
 typedef struct _ANERequest _ANERequest;
 typedef struct _ANESharedEvents _ANESharedEvents;
 typedef struct _ANESharedSignalEvent _ANESharedSignalEvent;
 typedef struct _ANESharedWaitEvent _ANESharedWaitEvent;
+typedef struct _ANEVirtualClient _ANEVirtualClient;
 typedef struct __IOSurface *IOSurfaceRef;
 typedef struct ak_e5_object *ak_e5;
 
@@ -56,8 +62,11 @@ typedef enum ak_part {
     AK_PART_EVENTS,
     AK_PART_METAL,
     AK_PART_COREML,
-    AK_PART_OPTIONAL, /* each message on its own: see AK_HAS */
-    AK_PART_OBJECT,   /* see AK_ANSWERS */
+    AK_PART_POWER,
+    AK_PART_REFLECTION, /* listing and replacing methods */
+    AK_PART_PROBE,      /* each message on its own: see ak_apple_require_message */
+    AK_PART_OPTIONAL,   /* each message on its own: see AK_HAS */
+    AK_PART_OBJECT,     /* see AK_ANSWERS */
     AK_PART_COUNT,
 } ak_part;
 
@@ -92,6 +101,9 @@ extern ak_apple_table ak_apple;
 /* Loads and checks a part and those that it builds on, once. Where something is missing or has
  * changed, it fails with ANEKIT_ERROR_NO_DEVICE and says what. */
 anekit_status ak_apple_require(ak_part part, anekit_diags *diags);
+
+/* The same for one message, whatever has become of the rest of its part. */
+anekit_status ak_apple_require_message(ak_message message, anekit_diags *diags);
 
 /* "-[_ANEClient loadModel:options:qos:error:]" */
 typedef struct ak_message_label {

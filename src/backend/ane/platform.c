@@ -22,6 +22,7 @@ const char *ak_library_path(ak_library library)
         "/System/Library/PrivateFrameworks/AppleNeuralEngine.framework/AppleNeuralEngine",
         "/System/Library/PrivateFrameworks/Espresso.framework/Espresso",
         "/System/Library/Frameworks/CoreML.framework/CoreML",
+        "/usr/lib/libIOReport.dylib",
         "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics",
         "/System/Library/Frameworks/Metal.framework/Metal",
     };

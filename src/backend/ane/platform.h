@@ -16,6 +16,7 @@ typedef void *id;
 typedef struct objc_class *Class;
 typedef struct objc_selector *SEL;
 typedef struct objc_method *Method;
+typedef struct objc_property *objc_property_t;
 typedef void ak_function(void);
 
 typedef enum ak_library {
@@ -27,6 +28,7 @@ typedef enum ak_library {
     AK_LIBRARY_ANE,
     AK_LIBRARY_ESPRESSO,
     AK_LIBRARY_CORE_ML,
+    AK_LIBRARY_IOREPORT,
     AK_LIBRARY_CORE_GRAPHICS,
     AK_LIBRARY_METAL,
 } ak_library;
