@@ -57,6 +57,8 @@ static void test_dtypes(void **state)
                 .rounds = true},
                {"input int32[2,8]; expand_dims x=% axes=[1]; cast x=% dtype='fp32; tanh x=%", "m1",
                 "dtype"},
+               {"input fp32[64]; real_div x=% y=1.0e6; mul x=1.0e-6 y=%0; add x=%1 y=%", "m1",
+                "dtype", 32768, .rounds = true},
                {"input int32[8]; less x=[0,1,2,3,-1,0,1,2] y=%", "m1", "dtype"},
                {"input bool[2,8]; cast x=% dtype='int32; reduce_sum x=% axes=[1]; mul x=% y=3",
                 "m1", "dtype"},

@@ -9,7 +9,7 @@
 #define JOINS "concat stack select pad slice_update maximum minimum reduce_max reduce_min"
 #define EXACT_ARITHMETIC                                                                           \
     "add sub mul abs sign square floor_div mod reduce_sum reduce_l1_norm cumsum matmul"
-#define LEAST_FP16 0x1p-24
+#define LEAST_NORMAL_FP16 0x1p-14
 
 static bool has_dtype(const ak_value *value, uint32_t dtypes)
 {
@@ -23,7 +23,7 @@ static double narrow_element(const ak_op *op, double element, bool is_guard)
         bool is_limit = ak_op_among(op, "clip maximum minimum threshold " COMPARISONS);
         return element < 0 && !is_limit ? AK_MASK_FILL : copysign(AK_FP16_MAX, element);
     }
-    return is_guard && element > 0 ? fmax(element, LEAST_FP16) : element;
+    return is_guard && element > 0 ? fmax(element, AK_LEAST_FP16) : element;
 }
 
 static ak_value *narrow_arg(ak_emitter *e, const ak_op *op, const char *param, ak_value *value)
@@ -88,6 +88,23 @@ static bool is_left_alone(const ak_legalizer *z, const ak_op *op)
 static ak_value *narrow_floats(ak_legalizer *z, const ak_op *op)
 {
     return is_left_alone(z, op) ? NULL : narrow_op(z, op, WIDE_FLOATS);
+}
+
+/* A factor that fp16 cannot hold, such as 1e-9, is a fraction and a power of two. A huge negative
+ * one makes a mask. */
+static ak_value *narrow_factor(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    int param = ak_op_is(op, "mul") && ak_operand(op, 0)->is_constant;
+    double factor;
+    if (ak_op_folds(op) || !has_dtype(op->results[0], WIDE_FLOATS) ||
+        !ak_value_scalar(ak_operand(op, 1 - param), &factor) || !isnormal(factor) ||
+        (fabs(factor) >= LEAST_NORMAL_FP16 && factor <= AK_FP16_MAX))
+        return NULL;
+    int exponent;
+    double fraction = frexp(ak_op_is(op, "mul") ? factor : 1 / factor, &exponent);
+    ak_value *x = ak_emit_with(e, "mul", ak_new_operand(e, op, param), fraction);
+    return ak_emit_reshape(e, ak_emit_scale(e, x, exponent), ak_result_type(op));
 }
 
 static bool is_small(ak_legalizer *z, const ak_value *value)
@@ -170,6 +187,8 @@ static ak_value *plain_constant_cast(ak_legalizer *z, const ak_op *op)
 
 const ak_rewrite ak_dtype_rewrites[] = {
     {AK_RULE_DTYPE, "cast", shorten_cast, "removed a needless cast", AK_UNPROMPTED},
+    {AK_RULE_DTYPE, "mul real_div", narrow_factor, "scales in steps that fp16 holds",
+     AK_UNPROMPTED},
     {AK_RULE_DTYPE, NULL, narrow_floats, "computes in fp16", AK_UNPROMPTED},
     {AK_RULE_DTYPE, NULL, narrow_integers, "holds its integers in fp16"},
     {AK_RULE_OP_UNSUPPORTED, "constexpr_cast", plain_constant_cast, "cast the constant beforehand"},

@@ -8,6 +8,7 @@
 
 /* fp16 holds every integer up to this. */
 #define AK_EXACT_INTEGERS 2048
+#define AK_LEAST_FP16 0x1p-24
 /* Stands for minus infinity in a mask. Two of them, and a score, still add up to a finite sum. */
 #define AK_MASK_FILL (-30000.0)
 

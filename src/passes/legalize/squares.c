@@ -7,7 +7,6 @@
 #include <math.h>
 
 #define LARGEST_SHIFT 24
-#define LEAST_FP16 0x1p-24
 
 /* The original is value * 4^shift, and no larger than `top`. */
 typedef struct ak_scaled {
@@ -26,7 +25,7 @@ static ak_value *small_epsilon(ak_emitter *e, const ak_op *op, int shift)
 {
     double epsilon = ak_op_float(op, "epsilon");
     return ak_emit_number(e, ak_result_type(op)->dtype,
-                          epsilon > 0 ? fmax(ldexp(epsilon, -2 * shift), LEAST_FP16) : 0);
+                          epsilon > 0 ? fmax(ldexp(epsilon, -2 * shift), AK_LEAST_FP16) : 0);
 }
 
 static ak_value *shrink_norm(ak_legalizer *z, const ak_op *op)
@@ -61,8 +60,8 @@ static ak_value *at_shift(ak_legalizer *z, const ak_value *old, int shift)
     const ak_scaled *scaled = scaled_form(z, old);
     ak_emitter *e = &z->emitter;
     double guard;
-    if (ak_value_scalar(old, &guard) && guard > 0 && ldexp(guard, -2 * shift) < LEAST_FP16)
-        return ak_emit_full(e, ak_type_of(old), LEAST_FP16);
+    if (ak_value_scalar(old, &guard) && guard > 0 && ldexp(guard, -2 * shift) < AK_LEAST_FP16)
+        return ak_emit_full(e, ak_type_of(old), AK_LEAST_FP16);
     return scaled ? ak_emit_scale(e, scaled->value, 2 * (scaled->shift - shift))
                   : ak_emit_scale(e, ak_new(e, old), -2 * shift);
 }

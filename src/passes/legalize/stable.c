@@ -83,7 +83,7 @@ static ak_value *risky_exponent(ak_legalizer *z, const ak_value *value)
 static ak_value *stable_log_of_exp(ak_legalizer *z, const ak_op *op)
 {
     const ak_op *sum = ak_operand(op, 0)->op;
-    if (!ak_op_among(sum, "add reduce_sum") || ak_op_float(op, "epsilon") > 0x1p-24)
+    if (!ak_op_among(sum, "add reduce_sum") || ak_op_float(op, "epsilon") > AK_LEAST_FP16)
         return NULL;
     for (int param = 0; param < (ak_op_is(sum, "add") ? 2 : 1); param++) {
         ak_value *x = risky_exponent(z, ak_operand(sum, param));
