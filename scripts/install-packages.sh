@@ -12,6 +12,7 @@ build    command:cmake                      cmake                   cmake
 build    command:ninja                      ninja-build             ninja
 build    header:jansson.h                   libjansson-dev          jansson
 test     header:cmocka.h                    libcmocka-dev           cmocka
+test     command:flatc                      flatbuffers-compiler    flatbuffers
 python   python                             python3-venv            python
 bench    openblas                           libopenblas-dev         openblas
 lint     command:clang-format               clang-format            clang-format

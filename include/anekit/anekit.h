@@ -11,13 +11,16 @@
 #include <anekit/description.h>
 #include <anekit/device.h>
 #include <anekit/diff.h>
+#include <anekit/e5.h>
 #include <anekit/estimate.h>
+#include <anekit/hwx.h>
 #include <anekit/legalize.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
 #include <anekit/probe.h>
 #include <anekit/queue.h>
 #include <anekit/status.h>
+#include <anekit/summary.h>
 #include <anekit/types.h>
 
 #endif

@@ -47,6 +47,13 @@ static inline ak_reader ak_read_slice(ak_reader *reader, uint64_t size_bytes)
     return (ak_reader){reader->data, begin, reader->offset, reader->failed};
 }
 
+/* A part of a record, `offset` bytes after the reader's position, which does not move. */
+static inline ak_reader ak_reader_part(ak_reader record, uint64_t offset, uint64_t size_bytes)
+{
+    ak_read_bytes(&record, offset);
+    return ak_read_slice(&record, size_bytes);
+}
+
 /* A little-endian integer of up to 8 bytes. */
 static inline uint64_t ak_read_uint(ak_reader *reader, size_t size_bytes)
 {
@@ -55,6 +62,13 @@ static inline uint64_t ak_read_uint(ak_reader *reader, size_t size_bytes)
     for (size_t i = 0; bytes && i < size_bytes; i++)
         value |= (uint64_t)bytes[i] << 8 * i;
     return value;
+}
+
+/* The same, `offset` bytes after the reader's position; 0 if that is out of bounds. */
+static inline uint64_t ak_peek_uint(ak_reader record, uint64_t offset, size_t size_bytes)
+{
+    ak_read_bytes(&record, offset);
+    return ak_read_uint(&record, size_bytes);
 }
 
 static inline uint8_t ak_read_u8(ak_reader *reader)

@@ -110,6 +110,9 @@ class Workshop:
         model.save(str(path))
         return path
 
+    def inspect(self, path):
+        return json.loads(self.anekit("inspect", path, "--json", check=True).stdout)["functions"][0]
+
     def convert(self, path, name):
         self.anekit("convert", path, "-o", self.folder / name, check=True)
         return self.folder / name
@@ -281,6 +284,7 @@ def test_an_image_input_is_its_tensor(shop):
     image = ct.ImageType("picture", shape, scale=0.5, color_layout=ct.colorlayout.BGR)
     copy = shop.check_copy(shop.save(convert(program, inputs=[image])))
     assert shop.run(copy, {}, "--random-inputs", 1)["y"].shape == (1, 3, 4, 6)
+    assert shop.inspect(copy)["inputs"][0]["image"] == "BGR"
     pixels = np.arange(30, dtype=np.uint8).reshape(1, 3, 2, 5)
     np.testing.assert_array_equal(shop.run(copy, {"picture": pixels})["y"], pixels / 2)
 
@@ -289,6 +293,7 @@ def test_an_image_input_is_its_tensor(shop):
 def test_classifiers(shop, labels):
     path = shop.save(dense_layer(rows=1, classifier_config=ct.ClassifierConfig(labels)))
     copy = shop.check_copy(path)
+    assert shop.inspect(path)["label_count"] == len(labels)
     through_text = shop.convert(shop.convert(path, "text.mil"), "text.mlpackage")
     ours, theirs = (open_package(p).get_spec().description for p in (through_text, path))
     assert ours.output == theirs.output
