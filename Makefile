@@ -9,9 +9,12 @@ ifeq ($(shell uname -sm),Linux x86_64)
 EMULATORS := aarch64 $(if $(shell grep -m1 -ow avx512vl /proc/cpuinfo),,simde)
 endif
 
+# The test double needs GNUstep on the GNU runtime.
+DOUBLE := $(if $(filter Linux,$(shell uname)),double)
+
 # Each step already uses every core, and package managers do not run side by side.
 .NOTPARALLEL:
-.PHONY: all setup demo test conformance test-asan test-tsan test-simde test-aarch64 simde \
+.PHONY: all setup demo test conformance test-asan test-tsan test-double test-simde test-aarch64 simde \
         double aarch64 macos bench lint format clean help
 
 all: ## build/anekit, the libraries and the examples
@@ -37,6 +40,10 @@ test-asan: ## unit and command-line tests under ASan and UBSan (ARGS)
 test-tsan: ## threaded unit tests under TSan
 	@$(INSTALL) build test
 	@$(TEST) tsan
+
+test-double: double ## the ane device against the test double (ARGS)
+	@$(INSTALL) python
+	@$(TEST) double $(ARGS)
 
 test-simde: simde ## kernel unit tests with AVX-512 emulated
 	@$(TEST) simde
@@ -64,6 +71,7 @@ bench: ## time anekit beside its peers (ARGS go to bench/run.py)
 	@$(INSTALL) build bench
 	@$(BUILD) release anekit_products
 	@$(BUILD) bench all
+	@$(if $(DOUBLE),$(INSTALL) test double && $(BUILD) double double_overhead)
 	@python=$$(scripts/python-env.sh judges) && "$$python" bench/run.py $(ARGS)
 
 lint: ## every linter (FILES limits them to those files)

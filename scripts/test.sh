@@ -24,7 +24,7 @@ case $suite in
 release)
     CMAKE_ARGS="-DANEKIT_BUILD_TESTS=ON ${CMAKE_ARGS:-}" scripts/build.sh release all
     run_ctest build
-    run_pytest test tests --ignore tests/conformance -m "not emulated" "$@"
+    run_pytest test tests --ignore tests/conformance --ignore tests/double -m "not emulated" "$@"
     ;;
 conformance)
     scripts/build.sh release anekit_products
@@ -45,9 +45,14 @@ tsan)
     TSAN_OPTIONS=halt_on_error=1 "${launcher[@]}" ctest --output-on-failure --no-tests=error \
         --test-dir build/tsan -L thread
     ;;
+double)
+    scripts/build.sh double anekit_products double_tests
+    run_ctest build/double -L double
+    ANEKIT_BIN=build/double/anekit run_pytest test tests/double "$@"
+    ;;
 simde | aarch64)
     scripts/build.sh "$suite" isa_tests
     run_ctest "build/$suite" -L isa
     ;;
-*) die "usage: $0 release|conformance|asan|tsan|simde|aarch64 [PYTEST_ARGUMENT...]" ;;
+*) die "usage: $0 release|conformance|asan|tsan|double|simde|aarch64 [PYTEST_ARGUMENT...]" ;;
 esac

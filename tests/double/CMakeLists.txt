@@ -24,3 +24,32 @@ target_link_options(ane_double PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbol
 set_target_properties(ane_double PROPERTIES C_VISIBILITY_PRESET default
                                             LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 add_dependencies(anekit_products ane_double)
+
+# Each tests/test_* is one cmocka program, with the label "double".
+add_library(double_rig STATIC tests/rig.c)
+target_link_libraries(double_rig PUBLIC ane_double anekit_test_support)
+add_library(double_bare STATIC tests/bare.m)
+target_link_libraries(double_bare PUBLIC ane_double anekit_gnustep)
+# Outside Apple's systems, CMake gives an Objective-C program no run path.
+target_link_options(double_bare INTERFACE "LINKER:-rpath,${PROJECT_BINARY_DIR}")
+
+add_custom_target(double_tests)
+file(GLOB test_sources CONFIGURE_DEPENDS tests/test_*.[cm])
+foreach(source IN LISTS test_sources)
+  cmake_path(GET source STEM name)
+  anekit_add_program(double_${name} "${source}")
+  target_link_libraries(double_${name} PRIVATE double_rig)
+  if(source MATCHES "\\.m$")
+    target_link_libraries(double_${name} PRIVATE double_bare)
+  endif()
+  add_dependencies(double_tests double_${name})
+  add_test(NAME double_${name} COMMAND double_${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(double_${name} PROPERTIES TIMEOUT 300 LABELS double)
+endforeach()
+
+anekit_add_private_program(double_overhead tests/overhead.m)
+target_link_libraries(double_overhead PRIVATE double_bare)
+foreach(allocator malloc calloc realloc aligned_alloc posix_memalign)
+  target_link_options(double_overhead PRIVATE LINKER:--wrap=${allocator})
+endforeach()
+add_dependencies(double_tests double_overhead)

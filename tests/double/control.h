@@ -20,6 +20,9 @@ const char *ane_double_live_objects(void);
 /* With "violations=collect": the first since the last call, or "". Valid as above. */
 const char *ane_double_take_violation(void);
 
+/* The memory of a Metal buffer, for a test that plays the GPU. */
+void *ane_double_gpu_view(void *metal_buffer);
+
 /* Ends the wait of the completion handlers that "callback-absent" kept back: calls them at last,
  * or only frees them. */
 void ane_double_flush_withheld(bool deliver);

@@ -60,7 +60,6 @@ typedef enum dbl_state {
     NSDictionary *attributes;
     uint32_t stats_mask;
 }
-- (NSDictionary *)modelAttributes;
 @end
 
 @interface _ANEClient : DoubleObject
@@ -72,6 +71,7 @@ _ANEModel *dbl_model_create(dbl_route route, NSString *folder, NSString *name);
 bool dbl_model_compile(_ANEModel *model, NSString *file, NSError **error);
 bool dbl_model_load(_ANEModel *model, NSError **error);
 bool dbl_model_unload(_ANEModel *model, NSError **error);
+NSDictionary *dbl_model_attributes(const _ANEModel *model);
 /* What the calls above share: the options, the QoS and the error slot. */
 bool dbl_check_call(NSDictionary *options, uint32_t qos, NSError **error);
 

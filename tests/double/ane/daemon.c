@@ -6,6 +6,7 @@
 #include "base/sha256.h"
 #include "core/ledger.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -51,19 +52,27 @@ bool dbl_is_compiled(const char *compiled)
     return ak_path_kind_of(compiled) == AK_PATH_FOLDER;
 }
 
+static bool copy_out(const dbl_file *file, const char *folder)
+{
+    dbl_path path = dbl_join(folder, file->name), parent = path;
+    FILE *stream =
+        ak_folder_create(dirname(parent.text), NULL) == ANEKIT_OK ? fopen(path.text, "wb") : NULL;
+    if (!stream)
+        return false;
+    bool is_written = fwrite(file->bytes, 1, file->size_bytes, stream) == file->size_bytes;
+    return fclose(stream) == 0 && is_written;
+}
+
+/* By renaming, since another process may be baking the same program. */
 static bool bake(const dbl_source *source, const char *compiled, dbl_failure *failure)
 {
-    ak_draft draft;
-    anekit_status status = ak_draft_begin(&draft, compiled, true, NULL);
-    for (size_t i = 0; i < source->file_count && status == ANEKIT_OK; i++) {
-        const dbl_file *file = &source->files[i];
-        status = ak_draft_put(&draft, file->name, file->bytes, file->size_bytes, NULL);
-    }
-    if (status == ANEKIT_OK && dbl_strikes(DBL_DISK_FULL))
-        status = ANEKIT_ERROR_IO;
-    /* Another process may have put the same program there meanwhile. */
-    if (ak_draft_end(&draft, status, NULL) == ANEKIT_OK ||
-        (status == ANEKIT_OK && dbl_is_compiled(compiled)))
+    dbl_path staging = dbl_join(dbl_folder("staging").text, "XXXXXX");
+    bool is_written = mkdtemp(staging.text) && !dbl_strikes(DBL_DISK_FULL);
+    for (size_t i = 0; is_written && i < source->file_count; i++)
+        is_written = copy_out(&source->files[i], staging.text);
+    if (!is_written || rename(staging.text, compiled) != 0)
+        ak_path_remove(staging.text);
+    if (is_written && dbl_is_compiled(compiled))
         return true;
     dbl_fail(failure, DBL_DOMAIN, 9, "The compiled model could not be saved");
     return dbl_fail_because(failure, "No space left on device");

@@ -135,7 +135,7 @@ static NSData *join_weights(NSDictionary *weights)
 
 - (NSDictionary *)modelAttributes
 {
-    return [model modelAttributes];
+    return DBL_ENTER() ? dbl_model_attributes(model) : nil;
 }
 
 - (bool)compiledModelExists

@@ -26,7 +26,7 @@
 
 - (NSDictionary *)modelAttributes
 {
-    return DBL_ENTER() && !dbl_strikes(DBL_ATTRIBUTES_NIL) ? attributes : nil;
+    return DBL_ENTER() ? dbl_model_attributes(self) : nil;
 }
 
 - (uint64_t)state
@@ -74,6 +74,11 @@ _ANEModel *dbl_model_create(dbl_route route, NSString *folder, NSString *name)
     model->compiled = dbl_need(strdup(dbl_compiled_path(route, [name UTF8String]).text));
     model->state = DBL_STATE_NEW;
     return model;
+}
+
+NSDictionary *dbl_model_attributes(const _ANEModel *model)
+{
+    return dbl_strikes(DBL_ATTRIBUTES_NIL) ? nil : model->attributes;
 }
 
 bool dbl_check_call(NSDictionary *options, uint32_t qos, NSError **error)

@@ -34,6 +34,26 @@
 
 @end
 
+static id make_request(NSArray *inputs, NSArray *inputIndices, NSArray *outputs,
+                       NSArray *outputIndices, id weights, NSArray *stats, NSNumber *procedureIndex,
+                       _ANESharedEvents *sharedEvents)
+{
+    if (!DBL_ARE(inputs, _ANEIOSurfaceObject) || !DBL_ARE(inputIndices, NSNumber) ||
+        !DBL_ARE(outputs, _ANEIOSurfaceObject) || !DBL_ARE(outputIndices, NSNumber) ||
+        !DBL_IS_OR_NIL(weights, _ANEIOSurfaceObject) ||
+        (stats && !DBL_ARE(stats, _ANEPerformanceStatsIOSurface)) ||
+        !DBL_IS(procedureIndex, NSNumber) || !DBL_IS_OR_NIL(sharedEvents, _ANESharedEvents))
+        return nil;
+    _ANERequest *made = dbl_new([_ANERequest class]);
+    made->surfaces[0] = [inputs retain];
+    made->symbols[0] = [inputIndices retain];
+    made->surfaces[1] = [outputs retain];
+    made->symbols[1] = [outputIndices retain];
+    made->procedure = [procedureIndex retain];
+    made->events = [sharedEvents retain];
+    return [made autorelease];
+}
+
 @implementation _ANERequest
 
 + (id)requestWithInputs:(NSArray *)inputs
@@ -46,21 +66,10 @@
            sharedEvents:(_ANESharedEvents *)sharedEvents
       transactionHandle:(NSNumber *)handle
 {
-    if (!DBL_ENTER() || !DBL_ARE(inputs, _ANEIOSurfaceObject) || !DBL_ARE(inputIndices, NSNumber) ||
-        !DBL_ARE(outputs, _ANEIOSurfaceObject) || !DBL_ARE(outputIndices, NSNumber) ||
-        !DBL_IS_OR_NIL(weights, _ANEIOSurfaceObject) ||
-        (stats && !DBL_ARE(stats, _ANEPerformanceStatsIOSurface)) ||
-        !DBL_IS(procedureIndex, NSNumber) || !DBL_IS_OR_NIL(sharedEvents, _ANESharedEvents) ||
-        !DBL_IS_OR_NIL(handle, NSNumber))
+    if (!DBL_ENTER() || !DBL_IS_OR_NIL(handle, NSNumber))
         return nil;
-    _ANERequest *made = dbl_new(self);
-    made->surfaces[0] = [inputs retain];
-    made->symbols[0] = [inputIndices retain];
-    made->surfaces[1] = [outputs retain];
-    made->symbols[1] = [outputIndices retain];
-    made->procedure = [procedureIndex retain];
-    made->events = [sharedEvents retain];
-    return [made autorelease];
+    return make_request(inputs, inputIndices, outputs, outputIndices, weights, stats,
+                        procedureIndex, sharedEvents);
 }
 
 + (id)requestWithInputs:(NSArray *)inputs
@@ -73,15 +82,8 @@
 {
     if (!DBL_ENTER())
         return nil;
-    return [self requestWithInputs:inputs
-                      inputIndices:inputIndices
-                           outputs:outputs
-                     outputIndices:outputIndices
-                     weightsBuffer:weights
-                         perfStats:stats
-                    procedureIndex:procedureIndex
-                      sharedEvents:nil
-                 transactionHandle:nil];
+    return make_request(inputs, inputIndices, outputs, outputIndices, weights, stats,
+                        procedureIndex, nil);
 }
 
 + (id)requestWithInputs:(NSArray *)inputs
@@ -90,13 +92,10 @@
           outputIndices:(NSArray *)outputIndices
          procedureIndex:(NSNumber *)procedureIndex
 {
-    return [self requestWithInputs:inputs
-                      inputIndices:inputIndices
-                           outputs:outputs
-                     outputIndices:outputIndices
-                     weightsBuffer:nil
-                         perfStats:nil
-                    procedureIndex:procedureIndex];
+    if (!DBL_ENTER())
+        return nil;
+    return make_request(inputs, inputIndices, outputs, outputIndices, nil, nil, procedureIndex,
+                        nil);
 }
 
 - (void)dispose

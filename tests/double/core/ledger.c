@@ -26,7 +26,7 @@ static _Thread_local char answer[sizeof first_violation];
 
 int64_t dbl_count(dbl_counter counter, int64_t change)
 {
-    return counts[counter] += change;
+    return atomic_fetch_add(&counts[counter], change) + change;
 }
 
 void dbl_raise(dbl_counter peak, int64_t level)

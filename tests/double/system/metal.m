@@ -1,6 +1,7 @@
 #include "system/metal.h"
 
 #include "base/clock.h"
+#include "control.h"
 #include "system/surface.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -66,6 +67,11 @@ static pthread_cond_t signalled = PTHREAD_COND_INITIALIZER;
 }
 
 @end
+
+void *ane_double_gpu_view(void *metal_buffer)
+{
+    return [(DoubleMetalBuffer *)metal_buffer contents];
+}
 
 @interface DoubleMetalDevice : DoubleObject
 @end

@@ -20,7 +20,12 @@ static bool is_named(dbl_setting setting, const char *name)
 
 Class objc_getClass(const char *name)
 {
-    return is_named(DBL_MISSING, name) ? NULL : NEXT(objc_getClass)(name);
+    /* The runtime's own calls come here too, and must find every class. */
+    Dl_info caller;
+    if (is_named(DBL_MISSING, name) && dladdr(__builtin_return_address(0), &caller) &&
+        !strstr(caller.dli_fname, "libobjc"))
+        return NULL;
+    return NEXT(objc_getClass)(name);
 }
 
 Method class_getInstanceMethod(Class owner, SEL selector)

@@ -10,7 +10,7 @@ enum {
     CHANNELS = 24
 };
 
-static const char *suite_device;
+static const char *suite_device, *suite_route;
 
 typedef struct fixture {
     anekit_device *device;
@@ -67,7 +67,7 @@ static anekit_program *compile(fixture *f, anekit_device *device, const anekit_m
                                const char *function)
 {
     anekit_program *program = NULL;
-    anekit_compile_options options = {sizeof options, .function = function};
+    anekit_compile_options options = {sizeof options, .function = function, .route = suite_route};
     REQUIRE(f, anekit_device_compile(device, module, &options, &program, f->diags));
     return program;
 }
@@ -293,6 +293,11 @@ static void test_threads_share_programs(void **state)
 
 int run_backend_suite(const char *device_name)
 {
+    return run_backend_suite_by_route(device_name, NULL);
+}
+
+int run_backend_suite_by_route(const char *device_name, const char *route)
+{
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_width),
         cmocka_unit_test(test_several_ports),
@@ -303,5 +308,6 @@ int run_backend_suite(const char *device_name)
         cmocka_unit_test(test_threads_share_programs),
     };
     suite_device = device_name;
+    suite_route = route;
     return cmocka_run_group_tests_name(device_name, tests, set_up, tear_down);
 }

@@ -5,5 +5,6 @@
 
 /* Returns the number of tests that failed. */
 int run_backend_suite(const char *device_name);
+int run_backend_suite_by_route(const char *device_name, const char *route);
 
 #endif
