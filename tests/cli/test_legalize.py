@@ -124,6 +124,15 @@ def test_bad_flags_write_nothing(anekit, tmp_path, flags, message):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_absurd_extent_is_refused(anekit, tmp_path):
+    kind = "tensor<fp16, [16, 2000000011]>"
+    (model := tmp_path / "huge.mil").write_text(
+        f"program(1.3) {{ func main<ios18>({kind} x) {{ {kind} y = relu(x = x); }} -> (y); }}"
+    )
+    result = anekit("convert", model, "--legalize", "m1", "-o", tmp_path / "a.mil")
+    assert result.returncode == 1 and "huge.mil:1:" in result.stderr and "250000" in result.stderr
+
+
 @pytest.mark.parametrize("chip", ["m1", "m4"])
 def test_silero_runs_whole_on_the_chip(anekit, corpus, tmp_path, chip):
     path, report = legalize(anekit, corpus / SILERO, chip, tmp_path)

@@ -104,6 +104,8 @@ static void test_values(void **state)
         {"input fp16[2,9]; greater x=% y=-0.5; select cond=% a=%0 b=-inf; softmax x=%; sigmoid "
          "x=%2; add x=%3 y=%",
          "m4", "mask-infinite"},
+        {"input fp32[4,16]; minimum x=% y=0.0; softmax x=%", "m4", "mask-infinite", 0x1p20, true,
+         true},
         {"input fp16[3,8]; slice_by_size x=% begin=[1,2] size=[2,5]", "m2",
          "slice-width-saturation"},
         {"input fp16[3,8]; split x=% axis=-1 split_sizes=[3,5]", "m2", "slice-width-saturation"},
@@ -271,6 +273,9 @@ static void test_ranks_and_extents(void **state)
          "size=[100003]",
          "m4", EXTENT},
         {"input fp16[1,20000,1,2]; softmax x=% axis=1", "m1", "softmax-channel"},
+        {"input fp16[1,2,3,17000]; input fp16[1,17000,3,2]; einsum values=%0 values=%1 "
+         "equation='nchw,nwhu->nchu",
+         "m1", EXTENT},
         {"input fp16[20000]; matmul x=% y=%", "m1", EXTENT},
         {"input fp16[2,20000]; layer_norm x=% axes=[1]; reverse x=% axes=[1]; tile x=% reps=[1,2]",
          "m1", EXTENT},

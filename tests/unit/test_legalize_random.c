@@ -258,7 +258,8 @@ static void test_random_programs(void **state)
             if (anekit_type_count(&g.x) > 0)
                 steps[pick(&g, AK_COUNT(steps))](&g);
         }
-        legal_trial trial = {ak_text_string(&g.text), chips[seed % AK_COUNT(chips)]};
+        legal_trial trial = {ak_text_string(&g.text), chips[seed % AK_COUNT(chips)],
+                             .calibrates = seed % 3 == 0};
         failures += !stays_equal_when_legalized(recipe_finish(&g.recipe), &trial);
         ak_text_free(&g.text);
     }

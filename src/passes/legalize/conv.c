@@ -110,7 +110,7 @@ static ak_value *add_depth_taps(ak_emitter *e, const ak_op *op, const ak_window 
         plane.pad_after[i] = window->pad_after[i + 1];
     }
     ak_value *sum = NULL;
-    for (int64_t tap = 0; tap < window->kernel[0]; tap++) {
+    for (int64_t tap = 0; tap < window->kernel[0] && ak_emitter_ok(e); tap++) {
         ak_value *x =
             ak_emit_swap(e, reach_of_tap(e, ak_new_operand(e, op, 0), *window, 0, tap), 1, 2);
         x = AK_RESHAPE(e, x, window->batch * window->out[0], window->in_channels, window->in[1],

@@ -5,6 +5,8 @@
 
 /* Both 2^14 and 2^-14 are normal in fp16. */
 #define LARGEST_STEP 14
+/* In one round. No compiler would finish such a program, and this bounds the memory. */
+#define MOST_NEW_OPS 250000
 
 void ak_emitter_attach(ak_emitter *e, ak_rewriter *rewriter)
 {
@@ -71,6 +73,15 @@ ak_value *ak_new_arg(ak_emitter *e, const ak_op *op, const char *param)
 
 ak_value *ak_emit_op(ak_emitter *e, const char *op, const anekit_arg *args, size_t count)
 {
+    ak_builder *builder = e->rewriter->builder;
+    if (ak_builder_ok(builder) &&
+        builder->func->info.op_count > e->rewriter->from->info.op_count + MOST_NEW_OPS)
+        ak_builder_fail(builder, ANEKIT_ERROR_UNSUPPORTED, "program-size",
+                        "rewriting the program for %s adds more than %d ops by here; use smaller "
+                        "tensors or shorter sequences",
+                        e->target.chip->info.label, MOST_NEW_OPS);
+    if (!ak_builder_ok(builder))
+        return &e->placeholder;
     anekit_arg *given = ak_emitter_alloc(e, count, sizeof *given);
     size_t given_count = 0;
     bool is_constant = strncmp(op, "constexpr_", strlen("constexpr_")) != 0;
@@ -82,8 +93,7 @@ ak_value *ak_emit_op(ak_emitter *e, const char *op, const anekit_arg *args, size
     }
     for (size_t i = 0; is_constant && i < given_count; i++)
         given[i].value = ak_emit_expanded(e, given[i].value);
-    ak_value *result =
-        ak_emitted(e, anekit_builder_op(e->rewriter->builder, op, given, given_count));
+    ak_value *result = ak_emitted(e, anekit_builder_op(builder, op, given, given_count));
     return is_constant && result->op && result->op->result_count == 1 ? ak_emit_evaluated(e, result)
                                                                       : result;
 }

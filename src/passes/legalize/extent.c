@@ -181,6 +181,18 @@ static ak_value *add_partial_products(ak_legalizer *z, const ak_op *op)
     return ak_emit_sum(e, sum, ak_new_arg(e, op, "bias"));
 }
 
+/* [..., C, H, W] times [..., W, H, U] is a product for each H. */
+static ak_value *einsum_as_product(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    int height = ak_result_type(op)->rank - 2;
+    ak_value *x = ak_emit_swap(e, ak_new(e, op->args[0].values[0]), height - 1, height);
+    ak_value *y = ak_emit_swap(e, ak_new(e, op->args[0].values[1]), height - 1, height);
+    if (ak_type_of(x)->dims[height + 1] != ak_type_of(y)->dims[height])
+        return NULL;
+    return ak_emit_swap(e, ak_emit_matmul(e, x, y, false), height - 1, height);
+}
+
 /* Reduces each piece, then the pieces' results. */
 static ak_value *reduce_pieces(ak_legalizer *z, const ak_op *op)
 {
@@ -280,6 +292,7 @@ const ak_rewrite ak_extent_rewrites[] = {
     {AK_RULE_EXTENT_LIMIT, NULL, apply_before_reshape, "moved it before the reshape"},
     {AK_RULE_EXTENT_LIMIT, NULL, ak_keep_reduced_axes},
     {AK_RULE_EXTENT_LIMIT, "matmul", ak_vector_as_matrix},
+    {AK_RULE_EXTENT_LIMIT, "einsum", einsum_as_product, "wrote it as `matmul`"},
     {AK_RULE_EXTENT_LIMIT, NULL, split_result, "runs on pieces that fit"},
     {AK_RULE_EXTENT_LIMIT, "matmul linear", add_partial_products, "adds up partial products"},
     {AK_RULE_EXTENT_LIMIT, NULL, reduce_pieces, "reduces each piece, then their results"},

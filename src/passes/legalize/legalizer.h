@@ -28,7 +28,7 @@ typedef struct ak_legalizer {
     struct ak_list *lists;     /* see lists.c */
 
     const struct ak_rewrite *const *tables;
-    bool is_first_round, has_changed;
+    bool is_first_round, has_changed, wants_second_look;
     ak_map *recorded; /* the changes so far, so that each is listed once */
 } ak_legalizer;
 

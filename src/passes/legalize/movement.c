@@ -208,7 +208,8 @@ static ak_value *reverse_pieces(ak_legalizer *z, const ak_op *op)
         return NULL;
     int64_t step = ak_piece_size(type->dims[axis], ak_axis_limit(e, type->rank, axis));
     ak_pieces pieces = {0};
-    for (int64_t begin = (type->dims[axis] - 1) / step * step; begin >= 0; begin -= step) {
+    for (int64_t begin = (type->dims[axis] - 1) / step * step; begin >= 0 && ak_emitter_ok(e);
+         begin -= step) {
         ak_value *part = ak_emit_slice(e, ak_new_operand(e, op, 0), axis, begin,
                                        AK_MIN(step, type->dims[axis] - begin));
         ak_pieces_add(e, &pieces, AK_EMIT_LIKE(e, op, {"x", part}));

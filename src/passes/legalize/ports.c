@@ -5,6 +5,7 @@
 
 /* A tensor that needs more pieces than this is reshaped instead. */
 #define MOST_PIECES 8
+#define MOST_PORT_PIECES 4096
 #define MOST_STEPS 16
 
 typedef struct lowering {
@@ -69,6 +70,11 @@ static const ak_port_mapping *add_port(lowering *self, ak_port_role role, size_t
     ak_port_mapping port = {role, index, old->name, *ak_type_of(old)};
     int64_t size = choose_view(e, &port), extent = port.view.dims[port.axis];
     port.piece_count = size ? (size_t)((extent + size - 1) / size) : 1;
+    if (port.piece_count > MOST_PORT_PIECES)
+        return ak_builder_fail(e->rewriter->builder, ANEKIT_ERROR_UNSUPPORTED,
+                               ak_rule_get(AK_RULE_EXTENT_LIMIT)->id,
+                               "'%s' would take %zu ports on %s; make it smaller", old->name,
+                               port.piece_count, e->target.chip->info.label);
     ak_port_piece *pieces = AK_NEW(&self->arena, ak_port_piece, port.piece_count);
     /* An output that is an input cannot share its name. */
     const char *suffix =

@@ -5,7 +5,6 @@
 
 /* A rewrite may emit ops that need another, but no chain of them is nearly this long. */
 #define MOST_ROUNDS 24
-#define MOST_VALUE_ROUNDS 2
 
 static const ak_rewrite *const value_tables[] = {ak_stable_rewrites, ak_square_rewrites,
                                                  ak_scale_rewrites, NULL};
@@ -196,14 +195,14 @@ static anekit_status replace_by_pruned(ak_module **module, const ak_module *next
     return ANEKIT_OK;
 }
 
-static anekit_status run_rounds(ak_module **module, const ak_rewrite *const *tables, int most,
+static anekit_status run_rounds(ak_module **module, const ak_rewrite *const *tables,
                                 const ak_legalize_options *options, anekit_diags *diags)
 {
     static const ak_pass pass = {.op = rewrite_op};
     ak_map recorded = {0};
     anekit_status status = ANEKIT_OK;
-    bool has_changed = true;
-    for (int round = 0; round < most && has_changed && status == ANEKIT_OK; round++) {
+    bool goes_on = true;
+    for (int round = 0; round < MOST_ROUNDS && goes_on && status == ANEKIT_OK; round++) {
         ak_legalizer z = {
             {.target = options->target},  (*module)->funcs[0],  options, .tables = tables,
             .is_first_round = round == 0, .recorded = &recorded};
@@ -211,11 +210,12 @@ static anekit_status run_rounds(ak_module **module, const ak_rewrite *const *tab
         status = analyse(&z, diags);
         if (status == ANEKIT_OK)
             status = ak_rewrite_func(z.func, &pass, &z, &next, diags);
-        has_changed = z.has_changed;
+        /* Ranges cost a pass over the weights, so values get a second look only on request. */
+        goes_on = tables == value_tables ? z.wants_second_look : z.has_changed;
         ak_findings_free(&z.findings);
         ak_ranges_destroy(z.ranges);
         ak_emitter_release(&z.emitter);
-        if (status == ANEKIT_OK && has_changed)
+        if (status == ANEKIT_OK && z.has_changed)
             status = replace_by_pruned(module, next, diags);
         anekit_module_destroy(next);
     }
@@ -226,7 +226,7 @@ static anekit_status run_rounds(ak_module **module, const ak_rewrite *const *tab
 anekit_status ak_legalize_forms(ak_module **module, const ak_legalize_options *options,
                                 anekit_diags *diags)
 {
-    AK_TRY(run_rounds(module, form_tables, MOST_ROUNDS, options, diags));
+    AK_TRY(run_rounds(module, form_tables, options, diags));
     if (options->target.route == AK_ROUTE_COREML)
         return ANEKIT_OK;
     ak_module *spelled;
@@ -241,7 +241,7 @@ anekit_status ak_legalize_ops(const ak_func *func, const ak_legalize_options *op
 {
     AK_TRY(ak_prune(func, out, diags));
     /* Values first, while the ops are still the ones that were measured. */
-    anekit_status status = run_rounds(out, value_tables, MOST_VALUE_ROUNDS, options, diags);
+    anekit_status status = run_rounds(out, value_tables, options, diags);
     if (status == ANEKIT_OK)
         status = ak_legalize_forms(out, options, diags);
     if (status != ANEKIT_OK) {

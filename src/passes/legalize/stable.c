@@ -189,7 +189,7 @@ static ak_value *clamp_scores(ak_legalizer *z, const ak_op *op)
     ak_emitter *e = &z->emitter;
     const char *param = ak_op_is(op, "softmax") ? "x" : "attn_mask";
     if (z->is_first_round) {
-        z->has_changed = true;
+        z->wants_second_look = true;
         return NULL;
     }
     ak_value *scores = ak_emit_with(e, "maximum", ak_new_arg(e, op, param), AK_MASK_FILL);
@@ -198,6 +198,19 @@ static ak_value *clamp_scores(ak_legalizer *z, const ak_op *op)
     return AK_EMIT_LIKE(e, op, {param, scores});
 }
 
+/* The same for a mask that comes in through a port, which only samples can show. */
+static ak_value *clamp_measured_scores(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    ak_range range = ak_ranges_get(z->ranges, ak_operand(op, 0));
+    if (e->target.route == AK_ROUTE_COREML || range.certainty != AK_RANGE_MEASURED ||
+        range.least >= -AK_FP16_MAX || range.infinity)
+        return NULL;
+    return AK_EMIT_LIKE(e, op,
+                        {"x", ak_emit_with(e, "maximum", ak_new_operand(e, op, 0), AK_MASK_FILL)});
+}
+
+#define HELD "holds the scores above -30000"
 #define SAFE (AK_ON_DOUBT | AK_ANY_SHAPE)
 #define SEARCH (AK_UNPROMPTED | AK_ANY_SHAPE)
 
@@ -211,6 +224,7 @@ const ak_rewrite ak_stable_rewrites[] = {
     {AK_RULE_ROUND_LARGE, NULL, guard_round, "leaves values of 1024 or more as they are",
      SAFE | AK_ONCE},
     {AK_RULE_MASK_INFINITE, NULL, fill_mask, "fills the mask with -30000", SEARCH | AK_ONCE},
-    {AK_RULE_MASK_INFINITE, NULL, clamp_scores, "holds the scores above -30000", AK_ANY_SHAPE},
+    {AK_RULE_MASK_INFINITE, NULL, clamp_scores, HELD, AK_ANY_SHAPE},
+    {AK_RULE_MASK_INFINITE, "softmax", clamp_measured_scores, HELD, SEARCH | AK_ONCE},
     {0},
 };
