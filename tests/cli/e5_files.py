@@ -1,4 +1,4 @@
-"""E5 files that flatc writes from the documented schema. As a script, it renews the C tests' sample."""
+"""E5 files that flatc writes from the documented schema. As a script, it renews sample.e5."""
 
 import json
 import subprocess
@@ -26,7 +26,7 @@ class Program:
     def __init__(self, *flags):
         self.flags = flags
         self.symbols = []
-        self.payloads = {name: b"" for name in SECTIONS}
+        self.payloads = dict.fromkeys(SECTIONS, b"")
 
     def store(self, section, root, value) -> int:
         offset = len(self.payloads[section])
