@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 const cli_flag cli_model_flags[] = {
@@ -25,6 +26,7 @@ const cli_flag cli_cache_flags[] = {
 
 const cli_flag cli_compile_flags[] = {
     {"route", "NAME", "how to reach the ANE: client, memory or e5rt"},
+    {"keep-bundle", "DIR", "on ane with --route e5rt, keep the compiled bundle for inspect"},
     {"as-written", NULL, "on sim and ane, do not rewrite the program for the chip"},
     {"no-check", NULL, "on sim and ane, do not refuse what the chip's rules forbid"},
     {"fallback", "cpu", "on sim and ane, run on the CPU what the chip cannot"},
@@ -135,6 +137,11 @@ static bool show_progress(void *context, const char *step, double elapsed_second
     return true;
 }
 
+static bool is_given_as(const cli_context *cli, const char *flag, const char *value)
+{
+    return cli_has(cli, flag) && strcasecmp(cli_value(cli, flag), value) == 0;
+}
+
 int cli_compile_options(cli_context *cli, const cli_model *model, anekit_compile_options *out)
 {
     double timeout_seconds = 0;
@@ -148,9 +155,13 @@ int cli_compile_options(cli_context *cli, const cli_model *model, anekit_compile
         .fallback = cli_value(cli, "fallback"),
         .as_written = cli_has(cli, "as-written"),
         .no_check = cli_has(cli, "no-check"),
+        .keep_bundle = cli_value(cli, "keep-bundle"),
         .progress = show_progress,
         .timeout_ms = (uint64_t)(timeout_seconds * 1000),
     };
+    if (out->keep_bundle &&
+        !(is_given_as(cli, "device", "ane") && is_given_as(cli, "route", "e5rt")))
+        return cli_usage(cli, "--keep-bundle needs --device ane and --route e5rt");
     if (out->fallback && strcmp(out->fallback, "cpu") != 0)
         return cli_usage(cli, "--fallback is '%s', but must be cpu", out->fallback);
     return CLI_OK;

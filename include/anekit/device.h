@@ -73,6 +73,10 @@ typedef struct anekit_compile_options {
      * scaled. */
     const anekit_sample *samples;
     size_t sample_count;
+
+    /* On `ane`, with the route "e5rt": a folder, made if need be, in which Apple's compiler leaves
+     * its bundle for anekit_e5_list. NULL: the bundle goes with the program. */
+    const char *keep_bundle;
 } anekit_compile_options;
 
 /* Compiles one function for one set of shapes. */

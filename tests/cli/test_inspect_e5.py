@@ -75,7 +75,8 @@ def test_text_says_unverified(anekit):
 
 def test_another_schema_is_dumped(anekit, tmp_path):
     schema = """table Item { name: string; size: ulong; }
-        table Root { names: [string]; gone: int; item: Item; items: [Item]; data: [ushort]; n: uint; }"""
+        table Root { names: [string]; gone: int; item: Item; items: [Item];
+            data: [ushort]; n: uint; }"""
     value = {"names": ["main", "né"], "item": {"name": "one", "size": 1 << 40}, "n": 123456}
     value |= {"items": [{"name": "two"}, {"name": "three"}], "data": [0x1234, 0xFFFF, 7]}
     path = write(tmp_path / "H16G.e5", flatc(value, schema=schema))
@@ -171,3 +172,10 @@ def test_a_bundle_shows_each_program_and_its_files(anekit, caches):
     entries = json.loads(result.stdout)["entries"]
     assert result.returncode == 1 and "A.e5" in result.stderr
     assert [entry["program"] is None for entry in entries] == [True, False]
+
+
+@pytest.mark.parametrize("flags", [("--route", "e5rt"), ("--device", "sim", "--route", "e5rt")])
+def test_only_the_e5rt_route_has_a_bundle_to_keep(anekit, tmp_path, flags):
+    model = e5_files.FOLDER.parent.parent / "examples/models/edges.mil"
+    result = anekit("run", model, "--random-inputs", 1, "--keep-bundle", tmp_path / "kept", *flags)
+    assert result.returncode == 2 and "--route e5rt" in result.stderr

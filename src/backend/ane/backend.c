@@ -4,6 +4,8 @@
 #include "backend/ane/trial.h"
 #include "chip/check.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -150,6 +152,20 @@ static void suggest_reducing(const ak_func *func, anekit_diags *diags)
                   func->info.name);
 }
 
+/* The path is made absolute, since an evicted program compiles again, perhaps after a chdir. */
+static anekit_status keep_bundles(ak_ane_model *model, const char *folder, anekit_diags *diags)
+{
+    if (!folder)
+        return ANEKIT_OK;
+    AK_TRY(ak_folder_create(folder, diags));
+    char absolute[PATH_MAX];
+    if (!realpath(folder, absolute))
+        return ak_fail(diags, ANEKIT_ERROR_IO, "cannot-write", AK_IN_FILE(folder),
+                       "cannot keep the bundle here: %s", strerror(errno));
+    model->kept_bundles = ak_arena_strdup(&model->source.arena, absolute);
+    return model->kept_bundles ? ANEKIT_OK : ak_fail_memory(diags);
+}
+
 static anekit_status ane_compile(void *context, const ak_func *func,
                                  const anekit_compile_options *options, void **out,
                                  anekit_diags *diags)
@@ -159,7 +175,9 @@ static anekit_status ane_compile(void *context, const ak_func *func,
     ak_ane_model *model;
     AK_TRY(admit(device, func, options, &way, diags));
     AK_TRY(ak_ane_model_create(func, way.route, way.header, &device->cache, &model, diags));
-    anekit_status status = ak_ane_model_enter(model, &(ak_ane_wait){options}, diags);
+    anekit_status status = keep_bundles(model, options->keep_bundle, diags);
+    if (status == ANEKIT_OK)
+        status = ak_ane_model_enter(model, &(ak_ane_wait){options}, diags);
     if (status != ANEKIT_OK) {
         suggest_reducing(func, diags);
         ak_ane_model_destroy(model, NULL);

@@ -37,6 +37,7 @@ struct ak_ane_model {
     const ak_ane_route *route;
     ak_cache cache;
     ak_ane_source source;
+    const char *kept_bundles; /* an absolute folder for the e5rt route's bundle, or NULL */
 
     /* From the latest load. The layouts never change; the symbols may. */
     ak_ane_slot *slots;

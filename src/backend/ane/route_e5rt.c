@@ -74,9 +74,10 @@ static anekit_status compile(ak_ane_model *model, anekit_diags *diags)
 {
     e5_program *program = model->handle;
     const char *folder = model->entry.path;
-    char text[sizeof model->entry.path + 16], bundles[sizeof text];
+    char text[sizeof model->entry.path + 16], temporary[sizeof text];
     snprintf(text, sizeof text, "%s/" AK_ANE_TEXT_FILE, folder);
-    snprintf(bundles, sizeof bundles, "%s/bundles", folder);
+    snprintf(temporary, sizeof temporary, "%s/bundles", folder);
+    const char *bundles = model->kept_bundles ? model->kept_bundles : temporary;
     AK_TRY(ak_folder_create(bundles, diags));
 
     failure setup = {ANEKIT_ERROR_RUN, "ane-call-failed", diags};
