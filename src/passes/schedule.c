@@ -44,10 +44,11 @@ static ak_side natural_side(const ak_op *op)
     ak_op_class op_class = op->def->op_class;
     if (ak_op_folds(op))
         return AK_SIDE_CONSTANT;
-    bool only_moves = op_class == AK_CLASS_VIEW || op_class == AK_CLASS_MOVE ||
-                      op_class == AK_CLASS_READ_STATE || op_class == AK_CLASS_WRITE_STATE ||
-                      ak_op_among(op, "cast identity concat split stack tensor_buffer_to_tensor "
-                                      "tensor_to_tensor_buffer");
+    bool only_moves =
+        op_class == AK_CLASS_VIEW || op_class == AK_CLASS_MOVE || op_class == AK_CLASS_READ_STATE ||
+        op_class == AK_CLASS_WRITE_STATE ||
+        ak_op_among(op, "cast identity pad concat split stack tensor_buffer_to_tensor "
+                        "tensor_to_tensor_buffer");
     return only_moves ? AK_SIDE_EITHER : AK_SIDE_ENGINE;
 }
 

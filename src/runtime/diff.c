@@ -63,7 +63,7 @@ static anekit_status try_sample(session *s, size_t index, anekit_diags *diags)
         anekit_diff_result_destroy(s->worst);
         status =
             ak_diff_report(&s->subject, sample, &verdict, s->options.tolerance, &s->worst, diags);
-        if (status == ANEKIT_OK)
+        if (s->worst)
             s->worst->sample = index;
     }
     ak_arena_free(&verdict.arena);

@@ -10,6 +10,8 @@
 #define ROUNDING_ERROR 0x1p-9
 /* Below this fp16 is subnormal, and its error no longer shrinks with the value. */
 #define LEAST_SCALE 0x1p-14
+/* Of casts and reshapes to look through. */
+#define MOST_STEPS 16
 
 typedef struct judge {
     const ak_func *func;
@@ -73,12 +75,54 @@ static double own_error(const ak_value *value, const ak_tensor *wanted, const ak
     return largest;
 }
 
+/* The argmax, argmin, topk or argsort whose indices these are, or NULL. */
+static const ak_op *choice_behind(const ak_value *value)
+{
+    for (int step = 0; step < MOST_STEPS && value->op &&
+                       (value->op->def->op_class == AK_CLASS_VIEW || ak_op_is(value->op, "cast"));
+         step++)
+        value = ak_operand(value->op, 0);
+    bool chooses = ak_op_among(value->op, "reduce_argmax reduce_argmin topk argsort");
+    return chooses && value != (ak_op_is(value->op, "topk") ? value->op->results[0] : NULL)
+               ? value->op
+               : NULL;
+}
+
+/* Rounding may break a near tie either way, so an index is as wrong as the element that it picks.
+ */
+static double choice_error(const judge *j, const ak_op *op, const ak_tensor *exact,
+                           const ak_tensor *got)
+{
+    const ak_tensor *x = ak_interpreter_get(j->exact, ak_operand(op, 0));
+    int axis = (int)(ak_op_int(op, "axis") + x->type.rank) % x->type.rank;
+    size_t length = (size_t)x->type.dims[axis];
+    size_t inner = (size_t)ak_dims_product(&x->type, axis + 1, x->type.rank);
+    size_t picks =
+        ak_count(exact) / AK_MAX(ak_count(x) / AK_MAX(length, 1), 1); /* along the axis */
+    double peak = size_of(x).peak, largest = 0;
+    for (size_t i = 0, count = ak_count(exact); i < count; i++) {
+        double best = ak_get(exact, i), picked = ak_get(got, i);
+        if (best == picked)
+            continue;
+        if (!(best >= 0 && best < (double)length && picked >= 0 && picked < (double)length))
+            return INFINITY;
+        size_t first = i / (picks * inner) * length * inner + i % inner;
+        largest = fmax(largest, element_error(ak_get(x, first + (size_t)best * inner),
+                                              ak_get(x, first + (size_t)picked * inner), peak));
+    }
+    return largest;
+}
+
 /* Rounding builds up along a program, so this is judged on the tensor's scale, not the element's.
  */
 static double total_error(const judge *j, const ak_value *value, const ak_tensor *got)
 {
     const ak_tensor *exact = ak_interpreter_get(j->exact, value);
-    if (!ak_value_is_float(value) || !ak_shape_equal(&exact->type, &got->type))
+    const ak_op *choice = choice_behind(value);
+    bool is_aligned = ak_shape_equal(&exact->type, &got->type);
+    if (is_aligned && choice && ak_operand(choice, 0)->tensor.type.rank > 0)
+        return choice_error(j, choice, exact, got);
+    if (!ak_value_is_float(value) || !is_aligned)
         return own_error(value, exact, got, exact, &(size_t){0});
     /* A probability is judged against 1, however small it happens to be. */
     size scale = ak_op_is(ak_value_source(value)->op, "sigmoid") ? (size){1, 1} : size_of(exact);

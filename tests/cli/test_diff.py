@@ -117,6 +117,19 @@ def test_amplified_rounding_is_nobodys_fault(anekit, tmp_path):
     assert diff_program(anekit, program, "sim:m4", y, flags=("--tolerance", 0.5))["ok"]
 
 
+def test_an_argmax_is_judged_by_what_it_picks(anekit, tmp_path):
+    def report(kind, x, **arguments):
+        program = Program(tmp_path)
+        scores = program.op(kind, [2, 2], x=program.input(halves(x)), **arguments)
+        index = program.op("reduce_argmax", [2], "int32", x=scores, axis=0, keep_dims=False)
+        return diff_program(anekit, program, "sim:m5", index)
+
+    tie = report("add", [[0.1, 9], [0.2, 0]], y=halves(1000))
+    assert tie["ok"]
+    assert tie["error"] == pytest.approx(0.1 / 1009, rel=0.01)
+    assert report("softplus", [[1, 1], [2, 20]])["first"]["rule"] == "softplus-collapse"
+
+
 @pytest.mark.parametrize("device", ["ref", "sim:m1"])
 def test_the_limit_of_fp16_holds_on_any_device(anekit, tmp_path, device):
     program = Program(tmp_path)
