@@ -82,10 +82,10 @@ static const ak_op *choice_behind(const ak_value *value)
                        (value->op->def->op_class == AK_CLASS_VIEW || ak_op_is(value->op, "cast"));
          step++)
         value = ak_operand(value->op, 0);
-    bool chooses = ak_op_among(value->op, "reduce_argmax reduce_argmin topk argsort");
-    return chooses && value != (ak_op_is(value->op, "topk") ? value->op->results[0] : NULL)
-               ? value->op
-               : NULL;
+    const ak_op *op = value->op;
+    if (op && ak_op_is(op, "topk"))
+        return value == op->results[0] ? NULL : op;
+    return ak_op_among(op, "reduce_argmax reduce_argmin argsort") ? op : NULL;
 }
 
 /* Rounding may break a near tie either way, so an index is as wrong as the element that it picks.
