@@ -229,3 +229,14 @@ def test_whatever_is_missing_or_changed_is_never_called(mac, model, fault):
             assert result.outputs == expected
         else:
             assert result.returncode == 3 and fault.split("=")[1] in result.stderr
+
+
+def test_the_folder_for_a_kept_bundle_outlives_the_program(mac, model, tmp_path):
+    """The double writes no bundle, so a file stands in for an earlier one."""
+    kept = tmp_path / "new/kept"
+    mac.run(model, "--route", "e5rt", "--keep-bundle", kept)
+    (kept / "H16G.e5").touch()
+    mac.run(model, "--route", "e5rt", "--keep-bundle", kept)
+    assert (kept / "H16G.e5").exists()
+    result = mac.run(model, "--route", "e5rt", "--keep-bundle", kept / "H16G.e5", check=False)
+    assert result.returncode == 1 and "cannot create the folder" in result.stderr
