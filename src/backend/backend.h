@@ -64,6 +64,8 @@ typedef struct ak_backend {
                              anekit_diags *diags);
     void (*unload)(void *executable);
     void (*port)(void *executable, size_t index, ak_port_memory *out);
+    /* May be NULL. The port's type, with any dimensions that compiling has found to be fixed. */
+    const anekit_type *(*port_type)(void *executable, size_t index);
     /* May be NULL, for one. */
     size_t (*dispatch_count)(void *executable);
     /* May be NULL. The name of the route to the hardware, or NULL where none is taken. */

@@ -49,8 +49,12 @@ static anekit_status compile(anekit_program *program, const ak_func *func,
     void *executable = NULL;
     AK_TRY(backend->compile(program->device->state, func, options, &executable, diags));
     program->executable = executable;
-    for (size_t i = 0; i < program->port_count; i++)
-        backend->port(executable, i, &program->ports[i].memory);
+    for (size_t i = 0; i < program->port_count; i++) {
+        ak_program_port *port = &program->ports[i];
+        backend->port(executable, i, &port->memory);
+        if (backend->port_type && !ak_type_is_static(&port->port.type))
+            port->port.type = *backend->port_type(executable, i);
+    }
     return ANEKIT_OK;
 }
 

@@ -226,6 +226,11 @@ static void staged_port(void *executable, size_t index, ak_port_memory *out)
     *out = ((const ak_staged_plan *)executable)->homes[index];
 }
 
+static const anekit_type *staged_port_type(void *executable, size_t index)
+{
+    return &((const ak_staged_plan *)executable)->partition.wires[index];
+}
+
 static size_t staged_dispatch_count(void *executable)
 {
     const ak_staged_plan *plan = executable;
@@ -256,6 +261,7 @@ const ak_backend ak_staged_backend = {
     .compile = staged_compile,
     .unload = staged_unload,
     .port = staged_port,
+    .port_type = staged_port_type,
     .dispatch_count = staged_dispatch_count,
     .placement = staged_placement,
     .route = staged_route,

@@ -1,6 +1,7 @@
 """The command against the double: what takes a process of its own, or two."""
 
 import csv
+import io
 import json
 import re
 import struct
@@ -113,6 +114,11 @@ def test_a_real_model_equals_sim(mac, corpus, route):
     mac.agrees(
         corpus / "mlmodelc" / "silero_vad_v6.mlmodelc", "--route", route, "--fallback", "cpu"
     )
+
+
+def test_outputs_whose_shapes_only_folding_fixes(mac, corpus):
+    result = mac.agrees(corpus / "mlpackage" / "dtln_aec_128_part1.mlpackage")
+    assert np.load(io.BytesIO(result.outputs["Identity.npy"])).shape == (1, 1, 257)
 
 
 def test_auto_is_the_engine_where_there_is_one(mac, model):
