@@ -8,13 +8,37 @@ step() {
     printf '\n== %s\n' "$1"
 }
 
-show() {
+try() {
     printf '\n$ anekit %s\n' "$*"
     "$anekit" "$@"
 }
 
+# A Mac that cannot be asked may well have an engine.
+has_engine=true
+if machine=$("$anekit" doctor --only machine --no-report --json); then
+    case $machine in *'"engine": "none"'*) has_engine=false ;; esac
+fi
+
+show() {
+    try "$@" && return
+    if $has_engine; then
+        step "That failed. This is what doctor finds"
+        try doctor || true
+    fi
+    exit 1
+}
+
 step "Run a small edge detector on the best device here, and compare it with plain loops"
 show run examples/models/edges.mil --random-inputs 1 --repeat 20 --compare ref
+
+if $has_engine; then
+    step "Run 13 GFLOP of feed-forward layers on the CPU, then on the Neural Engine"
+    set -- run examples/models/feed-forward.mil --random-weights 1 --random-inputs 1 --repeat 3
+    show "$@" --device cpu
+    show "$@" --device ane --compare cpu
+else
+    step "There is no Neural Engine here, so nothing runs on one; 'anekit doctor' says why"
+fi
 
 model=examples/models/durations.mil
 work=$(mktemp -d)

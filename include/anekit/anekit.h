@@ -19,6 +19,7 @@
 #include <anekit/npy.h>
 #include <anekit/probe.h>
 #include <anekit/queue.h>
+#include <anekit/reduce.h>
 #include <anekit/status.h>
 #include <anekit/summary.h>
 #include <anekit/types.h>

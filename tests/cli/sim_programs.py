@@ -65,7 +65,7 @@ class Program:
         self.lines.append(f"{kind} {name} = const()[val = {kind}({text})];")
         return name
 
-    def op(self, kind: str, shape, result="fp16", **arguments) -> Name:
+    def op(self, kind: str, shape, /, result="fp16", **arguments) -> Name:
         def text(value):
             if isinstance(value, tuple):
                 return f"({', '.join(map(text, value))})"

@@ -1,0 +1,18 @@
+# Carries the checker's cases inside the command, for `anekit doctor` to try on the chip.
+
+set(case_folder "${PROJECT_SOURCE_DIR}/tests/cases")
+file(STRINGS "${case_folder}/EXPECTED.tsv" case_rows REGEX "^[^\t]+\\.mil\t")
+set(case_table "")
+set(case_files "${case_folder}/EXPECTED.tsv")
+foreach(row IN LISTS case_rows)
+  if(row MATCHES "^([^\t]+)\\.mil\t[^\t]+\t(clean|warning|error)\t")
+    set(case_head "\"${CMAKE_MATCH_1}\", \"${CMAKE_MATCH_2}\"")
+    list(APPEND case_files "${case_folder}/${CMAKE_MATCH_1}.mil")
+    file(READ "${case_folder}/${CMAKE_MATCH_1}.mil" case_text HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" case_text "${case_text}")
+    string(APPEND case_table "{${case_head}, \"${case_text}\"},\n")
+  endif()
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${case_files})
+file(GENERATE OUTPUT "${PROJECT_BINARY_DIR}/generated/rule_cases.inc" CONTENT "${case_table}")
+target_include_directories(anekit_cli PRIVATE "${PROJECT_BINARY_DIR}/generated")
