@@ -103,9 +103,10 @@ static double knee_mb(const bench_record *record, const char *series)
     double best = 0, knee = NAN;
     bool has_fallen = false;
     for (const bench_row *row = NULL; (row = next_row(record, "sram", series, row));) {
-        double rate = bench_metric_value(BENCH_GB_PER_S, row, row->ms);
-        best = fmax(best, rate);
-        has_fallen = rate < KNEE_SHARE * best;
+        /* A size has fallen only if its fast samples have too, which noise rarely does. */
+        double fast_rate = bench_metric_value(BENCH_GB_PER_S, row, fmin(row->ms, row->p10_ms));
+        best = fmax(best, bench_metric_value(BENCH_GB_PER_S, row, row->ms));
+        has_fallen = fast_rate < KNEE_SHARE * best;
         knee = has_fallen ? knee : row->x;
     }
     return has_fallen ? knee : NAN;
