@@ -9,7 +9,7 @@
 #define GREY "#98a1ab"
 /* The roofline's range of FLOPs per byte. */
 #define LEAST_INTENSITY 0.5
-#define MOST_INTENSITY 4096.0
+#define MOST_INTENSITY 10000.0
 
 static const char *const colours[BENCH_MOST_RUNS] = {"#0b62c4", "#d55e00", "#008a63", "#a23ea5",
                                                      "#a67c00", "#1597b8", "#c2254b", "#44403c"};
@@ -148,7 +148,8 @@ void bench_draw_roofline(cli_context *cli, FILE *out, const bench_record *record
                  (plot_series){cli_format(cli, "%s, published", p->chip),
                                greys[shade++ % CLI_COUNT(greys)]},
                  p->peak_gflops, p->bandwidth_gb_s);
-    add_series(cli, &figure, (plot_series){"Published by maderix/ANE, ANEForge and ane-guide"}, 0);
+    add_series(cli, &figure, (plot_series){"From maderix, ANEForge, ane-guide and anemll-bench"},
+               0);
     plot_lines(out, &figure);
 }
 

@@ -6,6 +6,8 @@
 
 /* A knee is a lasting fall to this share of the best rate. */
 #define KNEE_SHARE 0.75
+/* Anything smaller may well come from a cache. */
+#define LEAST_STREAM_BYTES 64e6
 #define MOST_RATIOS 64
 
 const char *bench_metric_unit(bench_metric metric)
@@ -92,7 +94,7 @@ double bench_bandwidth_gb_s(const bench_record *record)
     const bench_row *first = next_row(record, "sram", "weights", NULL), *last = first;
     for (const bench_row *row = first; row; row = next_row(record, "sram", "weights", row))
         last = row;
-    if (!first || last->ms <= first->ms || !(last->bytes > first->bytes))
+    if (!first || last->ms <= first->ms || !(last->bytes - first->bytes >= LEAST_STREAM_BYTES))
         return NAN;
     return (last->bytes - first->bytes) / (last->ms - first->ms) / 1e6;
 }

@@ -3,6 +3,7 @@
 #include "lab.h"
 
 #include <anekit/ane.h>
+#include <anekit/probe.h>
 
 #include <math.h>
 #include <string.h>
@@ -27,9 +28,6 @@ static void describe_host(cli_context *cli, bench_record *record)
     record->os_build = system_text(cli, "kern.osversion");
 }
 
-/* The double is built only for other systems, on which no real engine is reachable. */
-#define ANE_KIND BENCH_MEASURED
-
 #else
 
 static void describe_host(cli_context *cli, bench_record *record)
@@ -52,15 +50,13 @@ static void describe_host(cli_context *cli, bench_record *record)
     fclose(file);
 }
 
-#define ANE_KIND BENCH_DOUBLE
-
 #endif
 
 static int describe_ane(cli_context *cli, bench_record *record)
 {
     const anekit_ane_machine *machine;
     CLI_TRY(cli_status(anekit_ane_describe(&machine, cli->diags)));
-    record->kind = ANE_KIND;
+    record->kind = anekit_probe_is_hardware() ? BENCH_MEASURED : BENCH_DOUBLE;
     const char *prefix = record->kind == BENCH_DOUBLE ? "a stand-in for " : "";
     record->chip = cli_format(cli, "%s%s", prefix, machine->brand);
     record->os = cli_format(cli, "%smacOS %s", prefix, machine->os_version);

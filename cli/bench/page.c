@@ -19,6 +19,7 @@ static const char head[] =
     "h1{font-size:26px;margin:8px 4px}h2{font-size:17px;margin:0}p{margin:4px 0 10px}\n"
     ".grid{display:grid;gap:12px;margin:12px 0;"
     "grid-template-columns:repeat(auto-fill,minmax(min(100%,360px),1fr))}\n"
+    ".runs{grid-template-columns:repeat(auto-fit,minmax(min(100%,360px),1fr))}\n"
     ".pair{grid-template-columns:repeat(auto-fit,minmax(min(100%,540px),1fr))}\n"
     "section{background:#fff;border:1px solid #dde1e6;border-radius:8px;padding:14px;min-width:0}\n"
     "svg{display:block;width:100%;height:auto}\n"
@@ -27,8 +28,8 @@ static const char head[] =
     ".scroll{overflow-x:auto;margin:6px 0 14px}\n"
     "table{border-collapse:collapse;width:100%;font-size:13px;overflow-wrap:normal;"
     "font-variant-numeric:tabular-nums}\n"
-    "th,td{padding:4px 6px;border-bottom:1px solid #e9ecef;text-align:right}\n"
-    "tr>:first-child{text-align:left;padding-left:0}\n"
+    "th,td{padding:4px 0 4px 8px;border-bottom:1px solid #e9ecef;text-align:right}\n"
+    "tr>:first-child{text-align:left;padding-left:0;min-width:8.5em}\n"
     "summary{cursor:pointer;color:#0b62c4;font-size:13px;margin-top:6px}\n"
     ".narrow{display:none}@media(max-width:560px){.narrow{display:block}.wide{display:none}}\n"
     "</style>\n";
@@ -150,7 +151,8 @@ static void put_gaps(cli_context *cli, FILE *out, const bench_record *records, s
 void bench_write_page(cli_context *cli, FILE *out, const bench_record *records, size_t count)
 {
     fputs(head, out);
-    plot_markup(out, "<title>anekit bench: %s</title>\n<h1>anekit bench</h1>\n<div class='grid'>\n",
+    plot_markup(out,
+                "<title>anekit bench: %s</title>\n<h1>anekit bench</h1>\n<div class='grid runs'>\n",
                 bench_record_label(cli, &records[0]));
     for (size_t i = 0; i < count; i++)
         put_run(cli, out, &records[i]);

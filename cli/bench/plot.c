@@ -138,8 +138,8 @@ static void put_marker(FILE *out, const plot_series *series, double x, double y,
 {
     static const char *const shapes[] = {
         "m-3.2 0a3.2 3.2 0 1 0 6.4 0a3.2 3.2 0 1 0-6.4 0",
+        "m0-4.6l4.6 8h-9.2z",
         "m-3-3h6v6h-6z",
-        "m0-4l4 7h-8z",
         "m0-4l4 4l-4 4l-4-4z",
     };
     fprintf(out, "<path d='M%.1f %.1f%s' stroke='%s' stroke-width='1.3' fill='%s'>", x, y,

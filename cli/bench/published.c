@@ -11,6 +11,7 @@ const bench_source bench_sources[] = {
     {"ANE-Training", "slavko-at-klincov-it/ANE-Training at cfc91dc. Times are of the dispatch "
                      "alone."},
     {"ane-guide", "sbryngelson/ane-guide at 9eb1afe (CC BY 4.0)."},
+    {"anemll-bench", "Anemll/anemll-bench, issue 5: the M4's bandwidth, through Core ML."},
     {0},
 };
 
@@ -27,8 +28,8 @@ const bench_source bench_sources[] = {
 #define PEAK(ms) {0, 2.0 * 512 * 512 * 64 * 64 * 128 / (ms) / 1e6}
 
 const bench_published bench_published_series[] = {
-    {"dispatch", "M4, a small conv", ANE_TRAINING, 1, {{0, 0.071}}},
-    {"dispatch", "M3 Pro, a small conv", ANE_TRAINING, 1, {{0, 0.236}}},
+    {"dispatch", "M4, 256-channel conv", ANE_TRAINING, 1, {{0, 0.076}}},
+    {"dispatch", "M3 Pro, 256-channel conv", ANE_TRAINING, 1, {{0, 0.248}}},
     {"matmul", "M4", ANEFORGE, 3, {SQUARE(512, 0.2086), SQUARE(1024, 0.7459), SQUARE(4096, 25.286)}},
     {"matmul", "M1 Max", ANEFORGE, 3, {SQUARE(512, 0.477), SQUARE(1024, 0.9978), SQUARE(4096, 30.13)}},
     {"conv", "M4, conv", MADERIX, 4, {CONV(256, 0.106), CONV(512, 0.084), CONV(2048, 0.237), CONV(3072, 0.421)}},

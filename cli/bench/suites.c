@@ -50,12 +50,13 @@ static void conv_suite(bench_lab *lab)
 }
 
 /* A matrix times one vector does next to no arithmetic, so it shows how fast weights arrive. A
- * chain of narrow layers shows whether what passes between them stays on the chip. */
+ * chain of narrow layers shows whether what passes between them stays on the chip. A quick run
+ * keeps the largest matrix, since a processor's cache holds a good part of the others. */
 static void sram_suite(bench_lab *lab)
 {
     static const size_t sizes[] = {256, 512, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 0};
     static const size_t heights[] = {16, 32, 64, 128, 192, 256, 512, 1024, 0};
-    for (const size_t *n = sizes; is_wanted(lab, *n, 8192); n++)
+    for (const size_t *n = sizes; *n; n++)
         bench_measure(lab, &(bench_case){BENCH_MATMUL, *n, 1, 1, 1}, "weights",
                       2 * (double)(*n * *n) / MEGABYTE, bench_run_once);
     for (const size_t *h = heights; is_wanted(lab, *h, 512); h++)

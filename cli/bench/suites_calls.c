@@ -4,8 +4,8 @@
 #include <anekit/ane.h>
 #include <anekit/queue.h>
 
+#include <assert.h>
 #include <math.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,6 +22,7 @@ static anekit_status run_window(bench_trial *trial)
     anekit_diags *diags = trial->lab->cli->diags;
     anekit_status status = ANEKIT_OK;
     size_t submitted = 0, completed = 0;
+    assert(w->size > 0);
     while (completed < submitted || (status == ANEKIT_OK && submitted < w->runs)) {
         if (status == ANEKIT_OK && submitted < w->runs && submitted - completed < w->size) {
             status = anekit_request_submit(w->requests[submitted % w->size], NULL, diags);

@@ -61,13 +61,26 @@ bool bench_ok(bench_trial *trial, anekit_status status)
     return true;
 }
 
+/* By the best rate of arithmetic so far, or by the last row of the series, if that is slower. */
+static double foresee_ms(const bench_trial *trial)
+{
+    const bench_record *record = trial->lab->record;
+    const bench_row *row = &trial->row;
+    const bench_row *last = record->row_count ? &record->rows[record->row_count - 1] : NULL;
+    double ms = bench_case_flops(&trial->spec) / trial->lab->flops_per_ms;
+    if (last && !trial->lab->chip && last->suite == row->suite &&
+        strcmp(last->series, row->series) == 0)
+        ms = fmax(ms, last->ms * row->layer_bytes / last->layer_bytes);
+    return ms;
+}
+
 bool bench_build(bench_lab *lab, const bench_case *spec, const char *series, double x,
                  bench_trial *trial)
 {
     *trial = (bench_trial){lab, *spec, bench_case_row(lab->cli, spec, series, x)};
     trial->row.suite = lab->suite->name;
     bench_show_progress(lab, trial->row.shape);
-    double expected_ms = bench_case_flops(spec) / lab->flops_per_ms;
+    double expected_ms = foresee_ms(trial);
     if (expected_ms > lab->call_limit_ms)
         return bench_skip_row(
             trial, cli_format(lab->cli, "a call would take about %s ms (--call-limit %g)",
