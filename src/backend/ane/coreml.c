@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <unistd.h>
 
 enum {
     CPU_AND_NEURAL_ENGINE = 3
