@@ -211,6 +211,12 @@ void ak_convert(anekit_dtype to_dtype, void *to, anekit_dtype from_dtype, const 
     } else if (to_dtype == ANEKIT_FP16 && from_dtype == ANEKIT_FP32) {
         for (size_t i = 0; i < count; i++)
             store_u16(to, i, ak_fp16_from_float(load_float(from, i)));
+    } else if (to_dtype == ANEKIT_FP64 && from_dtype == ANEKIT_FP32) {
+        for (size_t i = 0; i < count; i++)
+            store_double(to, i, load_float(from, i));
+    } else if (to_dtype == ANEKIT_FP32 && from_dtype == ANEKIT_FP64) {
+        for (size_t i = 0; i < count; i++)
+            store_float(to, i, (float)load_double(from, i));
     } else {
         for (size_t i = 0; i < count; i++)
             ak_store(to_dtype, to, i, ak_load(from_dtype, from, i));
