@@ -1,14 +1,12 @@
 /* Measuring ranges, by running the function in fp32 on sample inputs. */
 #include "base/map.h"
 #include "chip/bounds.h"
-#include "ops/matmul.h"
-#include "ops/window.h"
+#include "chip/running_sums.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #define CHUNK 512
-#define LANES 8
 
 static void begin_measure(ak_measure *measure, const ak_value *value)
 {
@@ -20,6 +18,7 @@ void ak_measure_add(ak_measure *measure, const ak_value *value, const ak_tensor 
 {
     begin_measure(measure, value);
     size_t count = tensor->type.dtype == ANEKIT_STRING || !tensor->data ? 0 : ak_count(tensor);
+    ak_measure seen = *measure; /* a copy can stay in registers */
     double chunk[CHUNK];
     ak_tensor to = {.type = {ANEKIT_FP64, 1, {CHUNK}}, .data = chunk};
     for (size_t begin = 0; begin < count; begin += CHUNK) {
@@ -27,133 +26,19 @@ void ak_measure_add(ak_measure *measure, const ak_value *value, const ak_tensor 
         ak_copy_elements(&to, 0, tensor, begin, length);
         for (size_t i = 0; i < length; i++) {
             double element = chunk[i];
-            measure->least = element < measure->least ? element : measure->least;
-            measure->greatest = element > measure->greatest ? element : measure->greatest;
-            measure->has_nan |= isnan(element) != 0;
+            if (element < seen.least)
+                seen.least = element;
+            if (element > seen.greatest)
+                seen.greatest = element;
             if (isfinite(element)) {
-                measure->square_total += element * element;
-                measure->count++;
+                seen.square_total += element * element;
+                seen.count++;
+            } else if (isnan(element)) {
+                seen.has_nan = true;
             }
         }
     }
-}
-
-static double larger_magnitude(double peak, double sum)
-{
-    return fabs(sum) > peak ? fabs(sum) : peak;
-}
-
-/* One row times LANES columns, which `panel` interleaves so that their sums advance together. */
-static double panel_peak(const double *row, int64_t step, const double *panel, int64_t depth)
-{
-    double sums[LANES] = {0}, peaks[LANES] = {0}, peak = 0;
-    for (int64_t k = 0; k < depth; k++) {
-        for (int lane = 0; lane < LANES; lane++) {
-            sums[lane] += row[k * step] * panel[k * LANES + lane];
-            peaks[lane] = larger_magnitude(peaks[lane], sums[lane]);
-        }
-    }
-    for (int lane = 0; lane < LANES; lane++)
-        peak = larger_magnitude(peak, peaks[lane]);
-    return peak;
-}
-
-static double matmul_peak(const ak_matmul *product, const double *x, const double *y, double *panel)
-{
-    double peak = 0;
-    for (int64_t batch = 0; batch < product->batch_count; batch++) {
-        const double *a = x + ak_matrix_offset(&product->batch, &product->x, batch);
-        const double *b = y + ak_matrix_offset(&product->batch, &product->y, batch);
-        for (int64_t first = 0; first < product->n; first += LANES) {
-            for (int64_t i = 0; i < product->k * LANES; i++) {
-                int64_t column = AK_MIN(first + i % LANES, product->n - 1);
-                panel[i] = b[column * product->y.column_stride + i / LANES * product->y.row_stride];
-            }
-            for (int64_t row = 0; row < product->m; row++)
-                peak =
-                    larger_magnitude(peak, panel_peak(a + row * product->x.row_stride,
-                                                      product->x.column_stride, panel, product->k));
-        }
-    }
-    return peak;
-}
-
-/* Where each tap of one output position lies in a channel of the input; -1 in the padding. */
-static void find_taps(const ak_window *window, int64_t position, int64_t *offsets)
-{
-    for (int64_t tap = 0; tap < ak_window_volume(window->kernel); tap++) {
-        int64_t offset = 0, stride = 1, out_rest = position, tap_rest = tap;
-        for (int axis = AK_MAX_SPATIAL - 1; axis >= 0 && offset >= 0; axis--) {
-            int64_t at = out_rest % window->out[axis] * window->strides[axis] +
-                         tap_rest % window->kernel[axis] * window->dilations[axis] -
-                         window->pad_before[axis];
-            offset = at < 0 || at >= window->in[axis] ? -1 : offset + at * stride;
-            stride *= window->in[axis];
-            out_rest /= window->out[axis];
-            tap_rest /= window->kernel[axis];
-        }
-        offsets[tap] = offset;
-    }
-}
-
-static double conv_peak(const ak_window *window, const double *x, const double *weight,
-                        int64_t *offsets)
-{
-    int64_t taps = ak_window_volume(window->kernel), plane = ak_window_volume(window->in);
-    int64_t depth = window->in_channels / window->groups;
-    int64_t outs_per_group = window->out_channels / window->groups;
-    double peak = 0;
-    for (int64_t position = 0; position < ak_window_volume(window->out); position++) {
-        find_taps(window, position, offsets);
-        for (int64_t i = 0; i < window->batch * window->out_channels; i++) {
-            int64_t image = i / window->out_channels, out = i % window->out_channels;
-            const double *in =
-                x + (image * window->in_channels + out / outs_per_group * depth) * plane;
-            const double *w = weight + out * depth * taps;
-            double sum = 0;
-            for (int64_t channel = 0; channel < depth; channel++, in += plane, w += taps) {
-                for (int64_t tap = 0; tap < taps; tap++) {
-                    sum += offsets[tap] < 0 ? 0 : in[offsets[tap]] * w[tap];
-                    peak = larger_magnitude(peak, sum);
-                }
-            }
-        }
-    }
-    return peak;
-}
-
-static anekit_status measure_running_sum(ak_call *call, ak_measure *measure)
-{
-    const ak_op *op = call->op;
-    if (ak_op_is(op, "conv_transpose")) {
-        /* Its sums have no one order, so the totals stand for them. */
-        measure->peak_sum = fmax(-measure->least, measure->greatest);
-        return ANEKIT_OK;
-    }
-    bool is_einsum = ak_op_is(op, "einsum");
-    const double *x = ak_call_doubles(call, call->args[0]);
-    const double *y = ak_call_doubles(call, is_einsum ? &call->args[0][1] : call->args[1]);
-    if (!x || !y)
-        return ANEKIT_ERROR_MEMORY;
-    if (ak_op_is(op, "conv")) {
-        ak_window window;
-        AK_TRY(ak_conv_window(call, &window));
-        int64_t *offsets =
-            ak_call_scratch(call, (size_t)ak_window_volume(window.kernel), sizeof *offsets);
-        if (!offsets)
-            return ANEKIT_ERROR_MEMORY;
-        measure->peak_sum = fmax(measure->peak_sum, conv_peak(&window, x, y, offsets));
-        return ANEKIT_OK;
-    }
-    ak_matmul product;
-    AK_TRY(is_einsum                ? ak_einsum_geometry(call, &product)
-           : ak_op_is(op, "linear") ? ak_linear_geometry(call, &product)
-                                    : ak_matmul_geometry(call, &product));
-    double *panel = ak_call_scratch(call, (size_t)product.k * LANES + 1, sizeof *panel);
-    if (!panel)
-        return ANEKIT_ERROR_MEMORY;
-    measure->peak_sum = fmax(measure->peak_sum, matmul_peak(&product, x, y, panel));
-    return ANEKIT_OK;
+    *measure = seen;
 }
 
 static anekit_status measure_square_sum(ak_call *call, ak_measure *measure)
@@ -203,19 +88,22 @@ static anekit_status eval_and_measure(void *context, ak_call *call)
 {
     ak_ranges *ranges = context;
     const ak_op *op = call->op;
-    AK_TRY(ak_call_eval(call));
+    double peak = 0;
+    AK_TRY(ak_eval_with_running_sums(call, &peak));
     if (op->result_count == 0 || op->results[0]->is_constant)
         return ANEKIT_OK;
     measure_block_values(ranges, call);
     for (size_t i = 0; i < op->result_count; i++)
         ak_measure_add(&ranges->measures[op->results[i]->id], op->results[i], &call->results[i]);
 
-    ak_mac mac;
     ak_measure *first = &ranges->measures[op->results[0]->id];
     if (ak_count(&call->results[0]) == 0)
         return ANEKIT_OK;
-    if (ak_match_mac(op, &mac))
-        return measure_running_sum(call, first);
+    /* These have no one order of adding, or are integers, so the totals stand for the sums. */
+    if (ak_op_is(op, "conv_transpose") ||
+        (ak_op_among(op, "linear matmul") && !ak_value_is_float(op->results[0])))
+        peak = fmax(-first->least, first->greatest);
+    first->peak_sum = fmax(first->peak_sum, peak);
     if (ak_op_among(op, "layer_norm instance_norm l2_norm reduce_l2_norm reduce_sum_square"))
         return measure_square_sum(call, first);
     return ANEKIT_OK;

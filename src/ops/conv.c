@@ -13,30 +13,6 @@ enum {
     QUANT_BIAS
 };
 
-/* For each tap, its place in a plane of `sizes` when the window stands at `position` of a plane of
- * `positions`; -1 where it falls outside. */
-static void locate_taps(const ak_window *w, const int64_t *positions, const int64_t *sizes,
-                        int64_t position, int64_t *places)
-{
-    int64_t start[AK_MAX_SPATIAL];
-    for (int i = AK_MAX_SPATIAL - 1; i >= 0; i--) {
-        start[i] = position % positions[i] * w->strides[i] - w->pad_before[i];
-        position /= positions[i];
-    }
-    for (int64_t a = 0; a < w->kernel[0]; a++) {
-        int64_t d = start[0] + a * w->dilations[0];
-        for (int64_t b = 0; b < w->kernel[1]; b++) {
-            int64_t h = start[1] + b * w->dilations[1];
-            bool has_row = d >= 0 && d < sizes[0] && h >= 0 && h < sizes[1];
-            for (int64_t c = 0; c < w->kernel[2]; c++) {
-                int64_t x = start[2] + c * w->dilations[2];
-                bool is_inside = has_row && x >= 0 && x < sizes[2];
-                *places++ = is_inside ? (d * sizes[1] + h) * sizes[2] + x : -1;
-            }
-        }
-    }
-}
-
 /* Sizes within one group. */
 typedef struct conv_work {
     ak_window window;
@@ -116,8 +92,8 @@ static anekit_status convolve(ak_call *call, const ak_tensor *weight)
     for (size_t first = 0; first < work.out_plane; first += work.tile) {
         size_t count = AK_MIN(work.tile, work.out_plane - first);
         for (size_t p = 0; p < count; p++)
-            locate_taps(&work.window, work.window.out, work.window.in, (int64_t)(first + p),
-                        work.places + p * work.taps);
+            ak_window_locate(&work.window, work.window.out, work.window.in, (int64_t)(first + p),
+                             work.places + p * work.taps);
         for (size_t slice = 0; slice < (size_t)(window.batch * window.groups); slice++)
             conv_tile(&work, slice, first, count);
     }
@@ -135,8 +111,8 @@ static void spread_tile(conv_work *work, const double *x, const double *weight, 
 {
     size_t filters = work->outputs * work->taps;
     for (size_t p = 0; p < count; p++) {
-        locate_taps(&work->window, work->window.in, work->window.out, (int64_t)(first + p),
-                    work->places + p * work->taps);
+        ak_window_locate(&work->window, work->window.in, work->window.out, (int64_t)(first + p),
+                         work->places + p * work->taps);
         for (size_t c = 0; c < work->inputs; c++)
             work->patches[p * work->inputs + c] = x[c * work->in_plane + first + p];
     }

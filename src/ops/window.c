@@ -269,3 +269,25 @@ anekit_type ak_window_result(const ak_window *window, anekit_dtype dtype)
     memcpy(type.dims + 2, window->out, (size_t)window->rank * sizeof(int64_t));
     return type;
 }
+
+void ak_window_locate(const ak_window *w, const int64_t *positions, const int64_t *sizes,
+                      int64_t position, int64_t *places)
+{
+    int64_t start[AK_MAX_SPATIAL];
+    for (int i = AK_MAX_SPATIAL - 1; i >= 0; i--) {
+        start[i] = position % positions[i] * w->strides[i] - w->pad_before[i];
+        position /= positions[i];
+    }
+    for (int64_t a = 0; a < w->kernel[0]; a++) {
+        int64_t d = start[0] + a * w->dilations[0];
+        for (int64_t b = 0; b < w->kernel[1]; b++) {
+            int64_t h = start[1] + b * w->dilations[1];
+            bool has_row = d >= 0 && d < sizes[0] && h >= 0 && h < sizes[1];
+            for (int64_t c = 0; c < w->kernel[2]; c++) {
+                int64_t x = start[2] + c * w->dilations[2];
+                bool is_inside = has_row && x >= 0 && x < sizes[2];
+                *places++ = is_inside ? (d * sizes[1] + h) * sizes[2] + x : -1;
+            }
+        }
+    }
+}

@@ -56,6 +56,11 @@ anekit_status ak_pool_window(const ak_call *call, ak_window *window);
 /* The same window with leading axes of length 1 added, up to `rank`. */
 ak_window ak_window_widen(const ak_window *window, int rank);
 
+/* For each tap, its place in a plane of `sizes` when the window stands at `position` of a plane of
+ * `positions`; -1 where it falls outside. */
+void ak_window_locate(const ak_window *w, const int64_t *positions, const int64_t *sizes,
+                      int64_t position, int64_t *places);
+
 /* The result's type. */
 anekit_type ak_window_result(const ak_window *window, anekit_dtype dtype);
 

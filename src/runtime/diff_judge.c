@@ -1,5 +1,6 @@
 /* Telling an op's own fault from error that it inherited, and from faults that do no harm. */
 #include "chip/patterns.h"
+#include "chip/running_sums.h"
 #include "chip/samples.h"
 #include "ir/interpreter.h"
 #include "runtime/diff.h"
@@ -39,7 +40,7 @@ static size size_of(const ak_tensor *tensor)
         double element = ak_get(tensor, i);
         if (isfinite(element)) {
             total += element * element;
-            peak = fmax(peak, fabs(element));
+            peak = AK_MAX(peak, fabs(element));
             finite_count++;
         }
     }
@@ -50,7 +51,7 @@ static double element_error(double wanted, double got, double scale)
 {
     if (wanted == got || (isnan(wanted) && isnan(got)))
         return 0;
-    return isfinite(wanted) && isfinite(got) ? fabs(got - wanted) / fmax(fabs(wanted), scale)
+    return isfinite(wanted) && isfinite(got) ? fabs(got - wanted) / AK_MAX(fabs(wanted), scale)
                                              : INFINITY;
 }
 
@@ -131,7 +132,7 @@ static double total_error(const judge *j, const ak_value *value, const ak_tensor
     for (size_t i = 0; i < count; i++) {
         double error = element_error(ak_get(exact, i), ak_get(got, i), scale.peak);
         total += error * error;
-        largest = fmax(largest, error);
+        largest = AK_MAX(largest, error);
     }
     return fmax(largest, sqrt(total / (double)AK_MAX(count, 1)) * scale.peak / scale.rms);
 }
@@ -308,10 +309,16 @@ static void find_wrong_whole_number(judge *j)
     }
 }
 
+static anekit_status eval_in_fp32(void *context, ak_call *call)
+{
+    (void)context;
+    return ak_eval_with_running_sums(call, &(double){0});
+}
+
 static anekit_status judge_sample(judge *j, const ak_diff_subject *subject)
 {
     ak_diff_verdict *verdict = j->verdict;
-    ak_interpreter_options options = {.widen = true, .keep_values = true};
+    ak_interpreter_options options = {eval_in_fp32, .widen = true, .keep_values = true};
     ak_tensor *inputs;
     AK_TRY(ak_diff_run_device(subject, j->sample, &verdict->arena, &j->run, j->diags));
     AK_TRY(ak_interpreter_create(j->func, &options, &j->exact, j->diags));
