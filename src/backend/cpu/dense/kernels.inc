@@ -10,7 +10,7 @@
 
 /* Blocks take about half of L2: 512 KB on the CPUs that stop at AVX2, 1 MB or more on the rest. */
 #define BLOCK_DEPTH 512
-#define BLOCK_COLUMNS (VF_REGISTERS == 32 ? 512 : 256)
+#define BLOCK_COLUMNS (VF_REGISTERS == 32 ? 512 : 384)
 
 /* `odd` picks the half of an INT4 byte. Integers come unscaled. */
 VF_INLINE vf load_format(ak_format format, const void *p, bool odd)
