@@ -44,7 +44,7 @@ static int be_child(cli_context *cli, const doctor_settings *settings)
     if (rest)
         *rest++ = '\0';
     const doctor_check *check = doctor_find_check(job);
-    if (!check || !rest || fcntl(EXAM_CHANNEL, F_SETFD, FD_CLOEXEC) != 0)
+    if (!check || !rest || fcntl(CLI_CHILD_CHANNEL, F_SETFD, FD_CLOEXEC) != 0)
         return cli_usage(cli, "--child is for doctor's own use; --only runs one check");
     exam e = {cli, check->variant, settings->route, (unsigned)strtoul(rest, &rest, 10)};
     e.nonce = *rest ? strtoull(rest + 1, NULL, 10) : 0;

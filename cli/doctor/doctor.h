@@ -24,18 +24,6 @@ const doctor_check *doctor_check_at(size_t index);
 const doctor_check *doctor_find_check(const char *name);
 const char *doctor_step_advice(const char *step);
 
-/* child.c */
-typedef struct doctor_child {
-    const char *log;     /* the end of what it printed */
-    const char *mishap;  /* NULL if it exited by itself with 0; else such as "crashed with ..." */
-    double step_seconds; /* the deadline, which each message starts again */
-    void (*on_message)(void *context, json_t *message);
-    void *context;
-} doctor_child;
-
-/* Runs this executable again with the arguments, which end with NULL. */
-void doctor_spawn(cli_context *cli, const char **arguments, doctor_child *child);
-
 /* outcome.c. A check's entry in the report. */
 typedef struct doctor_settings {
     const char *route;

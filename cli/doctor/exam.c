@@ -9,14 +9,6 @@ enum {
     ORPHAN_GRACE_SECONDS = 10,
 };
 
-static void tell_parent(json_t *message)
-{
-    if (!message || json_dumpfd(message, EXAM_CHANNEL, JSON_COMPACT) != 0 ||
-        write(EXAM_CHANNEL, "\n", 1) != 1)
-        _Exit(CLI_FAILED);
-    json_decref(message);
-}
-
 /* The pending errors and warnings, whole. It clears them. */
 static const char *take_diags(exam *e)
 {
@@ -39,7 +31,7 @@ void exam_step(exam *e, const char *format, ...)
     /* The parent keeps the deadline. This ends a hang whose parent was killed. */
     alarm(e->step_seconds + ORPHAN_GRACE_SECONDS);
     anekit_diags_clear(e->cli->diags);
-    tell_parent(json_pack("{so}", "step", cli_json_string(name)));
+    cli_tell_parent(json_pack("{so}", "step", cli_json_string(name)));
 }
 
 void exam_note(exam *e, const char *format, ...)
@@ -48,12 +40,12 @@ void exam_note(exam *e, const char *format, ...)
     va_start(args, format);
     const char *note = cli_vformat(e->cli, format, args);
     va_end(args);
-    tell_parent(json_pack("{so}", "note", cli_json_string(note)));
+    cli_tell_parent(json_pack("{so}", "note", cli_json_string(note)));
 }
 
 void exam_stumble(void)
 {
-    tell_parent(json_pack("{sb}", "stumble", true));
+    cli_tell_parent(json_pack("{sb}", "stumble", true));
 }
 
 bool exam_fault(exam *e, const char *format, ...)
@@ -62,8 +54,8 @@ bool exam_fault(exam *e, const char *format, ...)
     va_start(args, format);
     const char *fault = cli_vformat(e->cli, format, args);
     va_end(args);
-    tell_parent(json_pack("{so so}", "fault", cli_json_string(fault), "error",
-                          cli_json_string(take_diags(e))));
+    cli_tell_parent(json_pack("{so so}", "fault", cli_json_string(fault), "error",
+                              cli_json_string(take_diags(e))));
     return false;
 }
 
@@ -96,9 +88,9 @@ void exam_each(exam *e, const void *items, size_t count, size_t item_bytes,
 void exam_run(exam *e, void (*check)(exam *e))
 {
     check(e);
-    tell_parent(json_pack("{so so sb so*}", "summary",
-                          cli_json_string(e->summary ? e->summary : ""), "error",
-                          cli_json_string(e->is_skipped ? take_diags(e) : ""), "skipped",
-                          e->is_skipped, "facts", e->facts));
+    cli_tell_parent(json_pack("{so so sb so*}", "summary",
+                              cli_json_string(e->summary ? e->summary : ""), "error",
+                              cli_json_string(e->is_skipped ? take_diags(e) : ""), "skipped",
+                              e->is_skipped, "facts", e->facts));
     anekit_diags_clear(e->cli->diags);
 }

@@ -3,10 +3,8 @@
 #ifndef ANEKIT_CLI_DOCTOR_EXAM_H
 #define ANEKIT_CLI_DOCTOR_EXAM_H
 
+#include "../child.h"
 #include "../model.h"
-
-/* Where the child writes one JSON object a line. Apple's frameworks print on the usual two. */
-#define EXAM_CHANNEL 3
 
 #ifdef AK_ANE_DOUBLE
 #define EXAM_IS_DOUBLE true

@@ -92,8 +92,8 @@ static const char *run_round(outcome *o, const doctor_check *check, unsigned rou
     json_decref(o->verdict);
     o->verdict = NULL;
     begin_step(o, "start");
-    doctor_child child = {.step_seconds = (double)settings->step_seconds, on_message, o};
-    doctor_spawn(cli, arguments, &child);
+    cli_child child = {.step_seconds = (double)settings->step_seconds, on_message, o};
+    cli_run_child(cli, arguments, &child);
     if (child.mishap && o->verdict)
         begin_step(o, "clean up");
     if (child.mishap || !o->verdict)

@@ -1,13 +1,13 @@
-/* Running a check in a new process. It is a new image, not a fork, since Objective-C and Apple's
+/* Running a step in a new process. It is a new image, not a fork, since Objective-C and Apple's
  * frameworks do not survive one. */
-#include "doctor.h"
+#include "child.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,7 +32,7 @@ typedef struct stream {
     bool has_lost_start;
 } stream;
 
-static bool find_executable(char path[PATH_MAX])
+bool cli_find_executable(char path[PATH_MAX])
 {
 #ifdef __APPLE__
     uint32_t size_bytes = PATH_MAX;
@@ -87,7 +87,7 @@ static bool read_some(stream *s)
     return count > 0;
 }
 
-static bool deliver(stream *messages, const doctor_child *child)
+static bool deliver(stream *messages, const cli_child *child)
 {
     bool has_delivered = false;
     for (const char *end; (end = memchr(messages->text, '\n', messages->length));) {
@@ -106,14 +106,14 @@ static int start(const char **arguments, const stream *messages, const stream *l
 {
     char path[PATH_MAX];
     posix_spawn_file_actions_t actions;
-    if (!find_executable(path))
+    if (!cli_find_executable(path))
         return errno;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
         return error;
     const int copies[][2] = {{log->ends[1], STDOUT_FILENO},
                              {log->ends[1], STDERR_FILENO},
-                             {messages->ends[1], EXAM_CHANNEL}};
+                             {messages->ends[1], CLI_CHILD_CHANNEL}};
     for (size_t i = 0; i < CLI_COUNT(copies) && !error; i++)
         error = posix_spawn_file_actions_adddup2(&actions, copies[i][0], copies[i][1]);
     if (!error)
@@ -131,7 +131,7 @@ static const char *describe_end(cli_context *cli, int status)
                                : NULL;
 }
 
-static void watch(cli_context *cli, pid_t pid, stream *messages, stream *log, doctor_child *child)
+static void watch(cli_context *cli, pid_t pid, stream *messages, stream *log, cli_child *child)
 {
     double patience_ms = child->step_seconds * 1000, deadline_ms = cli_now_ms() + patience_ms;
     int status = 0;
@@ -157,7 +157,7 @@ static void watch(cli_context *cli, pid_t pid, stream *messages, stream *log, do
         child->mishap = describe_end(cli, status);
 }
 
-void doctor_spawn(cli_context *cli, const char **arguments, doctor_child *child)
+void cli_run_child(cli_context *cli, const char **arguments, cli_child *child)
 {
     stream messages = {{-1, -1}, cli_alloc(cli, MESSAGE_BYTES + 1, 1), 0, MESSAGE_BYTES};
     stream log = {{-1, -1}, cli_alloc(cli, LOG_BYTES + 1, 1), 0, LOG_BYTES};
@@ -178,4 +178,12 @@ void doctor_spawn(cli_context *cli, const char **arguments, doctor_child *child)
     close_end(&log, 0);
     /* Half of a path could not be recognized as one. */
     child->log = log.text + (log.has_lost_start ? strcspn(log.text, "\n") : 0);
+}
+
+void cli_tell_parent(json_t *message)
+{
+    if (!message || json_dumpfd(message, CLI_CHILD_CHANNEL, JSON_COMPACT) != 0 ||
+        write(CLI_CHILD_CHANNEL, "\n", 1) != 1)
+        _Exit(CLI_FAILED);
+    json_decref(message);
 }
