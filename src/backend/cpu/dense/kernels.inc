@@ -8,7 +8,8 @@
 #define PANEL_WIDTH ((int64_t)TILE_VECTORS * VF_LANES)
 #define CACHE_LINE 64
 
-/* Blocks take about half of L2: 512 KB on the CPUs that stop at AVX2, 1 MB or more on the rest. */
+/* Blocks take half to three quarters of L2: 512 KB on the CPUs that stop at AVX2, 1 MB or more on
+ * the rest. */
 #define BLOCK_DEPTH 512
 #define BLOCK_COLUMNS (VF_REGISTERS == 32 ? 512 : 384)
 
