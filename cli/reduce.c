@@ -182,7 +182,7 @@ static int find_refusal(reducer *r, const cli_model *model, anekit_module **refu
     anekit_diags_clear(cli->diags);
     cli_note(cli, "%s refuses it (%s); Ctrl-C stops the search and keeps the best so far", device,
              r->code);
-    if (is_engine)
+    if (strcmp(r->code, "ane-compile-failed") == 0)
         cli_note(cli,
                  "each failed compile is followed by a pause of %d s: expect a few minutes, and "
                  "at most %.0f",
