@@ -1,7 +1,13 @@
-/* conv and conv_transpose. Results are channels-last, unless they are on their way to an output. */
+/* conv and conv_transpose. Results are channels-last, unless they are thin or on their way to an
+ * output. */
 #include "backend/cpu/dense/conv.h"
 #include "backend/cpu/lower/dense.h"
 #include "ops/window.h"
+
+enum {
+    THIN_CHANNELS = 4,
+    THIN_PIXELS = 256
+};
 
 static bool is_pointwise(const ak_window *window)
 {
@@ -157,8 +163,11 @@ static bool lower_conv(ak_compiler *c, const ak_call *call, int transposed)
         !ak_is_float(call->args[AK_CONV_WEIGHT]))
         return false;
     ak_cpu_view bias = ak_dense_floats(c, call, call->args[AK_CONV_BIAS]);
-    bool channels_first = c->values[c->op->results[0]->id].layout == AK_WANTS_ROW_MAJOR &&
-                          ak_window_volume(window.out) > 1;
+    /* Channels-last, a large image of very few channels leaves most lanes of later ops empty. */
+    int64_t pixels = ak_window_volume(window.out);
+    bool is_thin = window.out_channels <= THIN_CHANNELS && pixels >= THIN_PIXELS;
+    bool channels_first =
+        is_thin || (c->values[c->op->results[0]->id].layout == AK_WANTS_ROW_MAJOR && pixels > 1);
     ak_cpu_view out = !transposed && is_pointwise(&window)
                           ? emit_pointwise(c, &window, &bias, channels_first)
                           : emit_conv(c, &window, &bias, transposed, channels_first);
