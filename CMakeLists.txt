@@ -56,6 +56,10 @@ if(ANEKIT_BUILD_CLI AND anekit_cli_sources)
   add_dependencies(anekit_products anekit_cli)
 endif()
 
+if(ANEKIT_ANE AND TARGET anekit_cli AND (APPLE OR ANEKIT_DOUBLE))
+  include(cmake/Tracer.cmake)
+endif()
+
 if(ANEKIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -6,7 +6,8 @@
 
 #include <limits.h>
 
-/* The descriptor on which a child sends its messages, a line of JSON each. */
+/* The descriptor on which a child sends its messages, a line of JSON each. Apple's frameworks
+ * print on the usual two. */
 #define CLI_CHILD_CHANNEL 3
 
 typedef struct cli_child {

@@ -17,6 +17,25 @@ bool anekit_probe_is_hardware(void)
 
 #define REFUSE(out) ((out) ? (void)(*(out) = NULL) : (void)0, anekit_ane_available("client", diags))
 
+anekit_status anekit_probe_list_classes(anekit_probe_listing **out, anekit_diags *diags)
+{
+    return REFUSE(out);
+}
+
+void anekit_probe_listing_destroy(anekit_probe_listing *listing)
+{
+}
+
+anekit_status anekit_probe_describe(anekit_probe_device *device, anekit_diags *diags)
+{
+    return anekit_ane_available("client", diags);
+}
+
+anekit_status anekit_probe_try(const anekit_probe_experiment *experiment, anekit_diags *diags)
+{
+    return anekit_ane_available("client", diags);
+}
+
 anekit_status anekit_power_create(anekit_power **out, anekit_diags *diags)
 {
     return REFUSE(out);

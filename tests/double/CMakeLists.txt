@@ -53,3 +53,8 @@ foreach(allocator malloc calloc realloc aligned_alloc posix_memalign)
   target_link_options(double_overhead PRIVATE LINKER:--wrap=${allocator})
 endforeach()
 add_dependencies(double_tests double_overhead)
+
+add_executable(traced_client tests/traced_client.m tests/bare.m)
+target_include_directories(traced_client PRIVATE .)
+target_link_libraries(traced_client PRIVATE anekit_gnustep ${anekit_system_libraries})
+add_dependencies(double_tests traced_client)

@@ -76,6 +76,38 @@ static ak_label without_digits(const char *encoding)
     return out;
 }
 
+static const char *encode(const char *type)
+{
+    static const char *const known[][2] = {
+        {"bool", "B"},
+        {"uint32_t", "I"},
+        {"uint64_t", "Q"},
+        {"int64_t", "q"},
+        {"uint32_t*", "^I"},
+        {"NSError**", "^@"},
+        {"IOSurfaceRef", "^{__IOSurface=}"},
+    };
+    for (size_t i = 0; i < AK_COUNT(known); i++) {
+        if (ak_streq(type, known[i][0]))
+            return known[i][1];
+    }
+    return strncmp(type, "NS", 2) == 0 || strncmp(type, "_ANE", 4) == 0 ? "@" : "unknown";
+}
+
+/* A private method whose encoding was not published still has one to be checked against. */
+static ak_label expected_encoding(const row *record)
+{
+    if (*record->cells[ENCODING] || strncmp(record->cells[OWNER], "_ANE", 4) != 0)
+        return without_digits(record->cells[ENCODING]);
+    ak_label out, arguments = spell(record->cells[ARGUMENTS]);
+    snprintf(out.text, sizeof out.text, "%s@:", encode(spell(record->cells[RESULT]).text));
+    for (char *rest = arguments.text; rest && *rest;) {
+        size_t length = strlen(out.text);
+        snprintf(out.text + length, sizeof out.text - length, "%s", encode(strsep(&rest, ",")));
+    }
+    return out;
+}
+
 /* NULL where the call is as recorded. */
 static const char *difference(const call *ours)
 {
@@ -89,8 +121,7 @@ static const char *difference(const call *ours)
         return "has another result";
     if (!ak_streq(spell(ours->parameters).text, spell(parameters).text))
         return "has other parameters";
-    if (!ak_streq(ours->encoding ? ours->encoding : "",
-                  without_digits(record.cells[ENCODING]).text))
+    if (!ak_streq(ours->encoding ? ours->encoding : "", expected_encoding(&record).text))
         return "has another encoding";
     return NULL;
 }
@@ -120,6 +151,9 @@ static void a_wrong_prototype_is_noticed(void **state)
     assert_string_equal(difference(&wrong), "has another result");
     wrong = right;
     wrong.encoding = "B@:Q@@^@";
+    assert_string_equal(difference(&wrong), "has another encoding");
+    wrong = calls[ak_message_chain_buffer];
+    wrong.encoding = "@@:@@i";
     assert_string_equal(difference(&wrong), "has another encoding");
     wrong = right;
     wrong.kind = '+';

@@ -47,6 +47,7 @@
     FAULT(CALLBACK_SILENT, "callback-silent")                                                      \
     FAULT(CALLBACK_BEFORE_NO, "callback-before-no")                                                \
     FAULT(CALLBACK_AFTER_NO, "callback-after-no")                                                  \
+    FAULT(CHAINING_THROWS, "chaining-throws")                                                      \
     FAULT(SURFACE_FAILS, "surface-fails")                                                          \
     FAULT(LOCK_FAILS, "lock-fails")                                                                \
     FAULT(DESCRIPTOR_NIL, "descriptor-nil")                                                        \

@@ -215,7 +215,7 @@ def test_a_missing_class_disables_its_route(mac, model, name):
 def published_names(column):
     """Of the private classes, those that the backend's table of messages mentions."""
     table = (ROOT / "src" / "backend" / "ane" / "messages.inc").read_text()
-    used = set(re.findall(r'"([^"]+)"', table))
+    used = set(re.findall(r'"([^"]+)"', re.sub(r"MESSAGE\(PROBE,.*", "", table)))
     with (ROOT / "tests" / "apple" / "selectors.tsv").open() as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     return sorted({row[column] for row in rows if row["class"].startswith("_ANE")} & used)
