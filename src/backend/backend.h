@@ -30,6 +30,8 @@ typedef struct ak_allocator {
     /* Bracket the host's use of `data`. Both may be NULL. */
     anekit_status (*lock)(void *device, ak_memory *memory, bool writes, anekit_diags *diags);
     void (*unlock)(void *device, ak_memory *memory, bool writes);
+    /* May be NULL. A run that was to write the memory has failed, perhaps before touching it. */
+    void (*give_up_write)(ak_memory *memory);
 } ak_allocator;
 
 typedef struct ak_port_memory {

@@ -1,5 +1,7 @@
 #include "base/pool.h"
 
+#include "base/thread.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -190,7 +192,7 @@ ak_pool *ak_pool_create(int threads)
     for (pool->started = 1; pool->started < threads; pool->started++) {
         share *own = &pool->shares[pool->started];
         own->pool = pool;
-        if (pthread_create(&own->thread, NULL, work, own) != 0)
+        if (!ak_thread_start(&own->thread, work, own))
             break;
     }
     return pool;

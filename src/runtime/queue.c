@@ -2,6 +2,7 @@
  * and completes every request. Callbacks therefore never run inside `submit` or on Apple's threads.
  */
 #include "base/clock.h"
+#include "base/thread.h"
 #include "runtime/runtime.h"
 
 #include <inttypes.h>
@@ -13,7 +14,8 @@ typedef struct ak_queue {
     pthread_cond_t has_work, has_changed;
     ak_request_list work;
     pthread_t thread;
-    bool is_started, is_stopping, frees_itself;
+    atomic_uint started_in; /* the process generation that has the thread, or 0 */
+    bool is_stopping, frees_itself;
 } ak_queue;
 
 /* A callback must not wait on any device, since two devices could then wait for each other. */
@@ -37,6 +39,23 @@ static anekit_request *list_pop(ak_request_list *list)
 static ak_queue *queue_of(const anekit_request *request)
 {
     return request->program->device->queue;
+}
+
+/* A child of fork() has the queue but not its thread, and the lock may be held for ever. */
+static bool is_inherited(const ak_queue *queue)
+{
+    unsigned started_in = atomic_load(&queue->started_in);
+    return started_in && started_in != ak_process_generation();
+}
+
+static anekit_status require_own_queue(const anekit_request *request, anekit_diags *diags)
+{
+    if (!request)
+        return ak_fail_argument(diags, "the request is NULL");
+    if (is_inherited(queue_of(request)))
+        return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "forked", NULL,
+                       "the device's queue did not survive fork(); open the device again");
+    return ANEKIT_OK;
 }
 
 static void post(anekit_request *request)
@@ -85,7 +104,9 @@ static void complete(ak_queue *queue, anekit_request *request)
     atomic_store(&request->is_in_flight, false);
     /* A deferred request takes over this one's place in the queue. */
     anekit_request *heir = list_pop(&request->program->deferred);
-    request->program->in_flight -= !heir;
+    /* Not only after the callback, which may need a lock that a waiting submitter holds. */
+    if (!heir && request->program->in_flight-- == ANEKIT_QUEUE_DEPTH)
+        pthread_cond_broadcast(&queue->has_changed);
     pthread_mutex_unlock(&queue->lock);
 
     if (heir)
@@ -143,11 +164,11 @@ ak_queue *ak_queue_create(void)
 
 void ak_queue_destroy(ak_queue *queue)
 {
-    if (!queue)
+    if (!queue || is_inherited(queue))
         return;
     pthread_mutex_lock(&queue->lock);
     /* The device's last reference may be an abandoned request's, dropped on this very thread. */
-    bool is_own_thread = queue->is_started && pthread_equal(queue->thread, pthread_self());
+    bool is_own_thread = queue->started_in && pthread_equal(queue->thread, pthread_self());
     queue->is_stopping = true;
     queue->frees_itself = is_own_thread;
     pthread_cond_signal(&queue->has_work);
@@ -156,7 +177,7 @@ void ak_queue_destroy(ak_queue *queue)
         pthread_detach(queue->thread);
         return;
     }
-    if (queue->is_started)
+    if (queue->started_in)
         pthread_join(queue->thread, NULL);
     queue_free(queue);
 }
@@ -170,10 +191,10 @@ static double deadline_after(uint64_t timeout_ms)
 static anekit_status wait_for_room(ak_queue *queue, const anekit_program *program,
                                    uint64_t timeout_ms, anekit_diags *diags)
 {
-    if (!queue->is_started && pthread_create(&queue->thread, NULL, serve, queue) != 0)
+    if (!queue->started_in && !ak_thread_start(&queue->thread, serve, queue))
         return ak_fail(diags, ANEKIT_ERROR_MEMORY, "out-of-memory", NULL,
                        "the system refused a thread for the queue");
-    queue->is_started = true;
+    queue->started_in = ak_process_generation();
     if (program->in_flight < ANEKIT_QUEUE_DEPTH || is_queue_thread)
         return ANEKIT_OK;
     double deadline_ms = deadline_after(timeout_ms ? timeout_ms : ANEKIT_WAIT_FOREVER);
@@ -190,6 +211,7 @@ anekit_status anekit_request_submit(anekit_request *request, const anekit_submit
 {
     anekit_submit_options options;
     AK_TRY(ak_options_read(&options, sizeof options, given, diags));
+    AK_TRY(require_own_queue(request, diags));
     AK_TRY(ak_request_begin(request, diags));
     if (!request->diags)
         request->diags = anekit_diags_create();
@@ -237,8 +259,7 @@ static anekit_status await_result(anekit_request *request, uint64_t timeout_ms, 
 
 anekit_status anekit_request_wait(anekit_request *request, uint64_t timeout_ms, anekit_diags *diags)
 {
-    if (!request)
-        return ak_fail_argument(diags, "the request is NULL");
+    AK_TRY(require_own_queue(request, diags));
     ak_queue *queue = queue_of(request);
     pthread_mutex_lock(&queue->lock);
     anekit_status status = await_result(request, timeout_ms, diags);
@@ -248,7 +269,7 @@ anekit_status anekit_request_wait(anekit_request *request, uint64_t timeout_ms, 
 
 void anekit_request_destroy(anekit_request *request)
 {
-    if (!request)
+    if (!request || is_inherited(queue_of(request)))
         return;
     ak_queue *queue = queue_of(request);
     pthread_mutex_lock(&queue->lock);

@@ -225,9 +225,19 @@ static void note_new_shapes(anekit_request *request)
     }
 }
 
-anekit_status ak_request_begin(anekit_request *request, anekit_diags *diags)
+/* Others, such as the GPU, may be waiting for the outputs. */
+static void give_up_writes(anekit_request *request)
 {
-    AK_TRY(require_idle(request, diags));
+    for (size_t i = 0; i < request->program->port_count; i++) {
+        anekit_buffer *buffer = request->bindings[i].buffer;
+        if (buffer && buffer->allocator->give_up_write &&
+            request->program->ports[i].port.kind != ANEKIT_PORT_INPUT)
+            buffer->allocator->give_up_write(&buffer->memory);
+    }
+}
+
+static anekit_status make_ready(anekit_request *request, anekit_diags *diags)
+{
     const anekit_program *program = request->program;
     const ak_backend *backend = program->device->backend;
     if (!request->is_checked)
@@ -240,6 +250,16 @@ anekit_status ak_request_begin(anekit_request *request, anekit_diags *diags)
     AK_TRY(backend->prepare(program->executable, request->memories, &prepared, diags));
     request->prepared = prepared;
     return ANEKIT_OK;
+}
+
+anekit_status ak_request_begin(anekit_request *request, anekit_diags *diags)
+{
+    AK_TRY(require_idle(request, diags));
+    anekit_status status = make_ready(request, diags);
+    /* A call that is refused as wrong is no run. */
+    if (status != ANEKIT_OK && status != ANEKIT_ERROR_ARGUMENT)
+        give_up_writes(request);
+    return status;
 }
 
 anekit_status ak_request_evaluate(anekit_request *request, anekit_diags *diags)
@@ -255,6 +275,8 @@ anekit_status ak_request_end(anekit_request *request, anekit_status status, anek
     note_new_shapes(request);
     for (size_t i = 0; status == ANEKIT_OK && i < request->program->port_count; i++)
         status = stage_out(request, i, diags);
+    if (status != ANEKIT_OK)
+        give_up_writes(request);
     return status;
 }
 

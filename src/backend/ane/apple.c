@@ -1,8 +1,11 @@
 /* Fills the table of calls, and checks each class, selector and type encoding. */
 #include "backend/ane/apple.h"
 
+#include "base/thread.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 ak_apple_table ak_apple;
@@ -40,6 +43,7 @@ typedef struct verdict {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static verdict verdicts[AK_PART_COUNT];
+static atomic_uint loaded_in; /* the process generation that opened the libraries, or 0 */
 
 static AK_PRINTF(2, 3) void blame(verdict *on, const char *format, ...)
 {
@@ -118,6 +122,8 @@ static void find_methods(ak_part part, verdict *on)
 
 static void start_base(verdict *on)
 {
+    if (ak_library_path(AK_LIBRARY_OBJC))
+        loaded_in = ak_process_generation();
     find_symbols(AK_PART_BASE, on);
     void *runtime = on->fault[0] ? NULL : open_library(AK_LIBRARY_OBJC, on);
     const char *missing = runtime ? ak_objc_start(runtime) : NULL;
@@ -164,8 +170,23 @@ static const verdict *judge(ak_part part)
     return on;
 }
 
+bool ak_apple_is_inherited(void)
+{
+    return loaded_in && loaded_in != ak_process_generation();
+}
+
+anekit_status ak_apple_require_own_process(anekit_diags *diags)
+{
+    if (ak_apple_is_inherited())
+        return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "forked", NULL,
+                       "Apple's frameworks do not survive fork(); start this process with "
+                       "posix_spawn or exec, or with Python's 'spawn' method");
+    return ANEKIT_OK;
+}
+
 anekit_status ak_apple_require(ak_part part, anekit_diags *diags)
 {
+    AK_TRY(ak_apple_require_own_process(diags));
     pthread_mutex_lock(&lock);
     const verdict *on = judge(part);
     pthread_mutex_unlock(&lock);

@@ -105,6 +105,11 @@ anekit_status ak_apple_require(ak_part part, anekit_diags *diags);
 /* The same for one message, whatever has become of the rest of its part. */
 anekit_status ak_apple_require_message(ak_message message, anekit_diags *diags);
 
+/* Apple's frameworks crash in a child of fork() once the parent has used them. There each call
+ * must fail, and what was inherited is left alone, since it is still the parent's. */
+bool ak_apple_is_inherited(void);
+anekit_status ak_apple_require_own_process(anekit_diags *diags);
+
 /* "-[_ANEClient loadModel:options:qos:error:]" */
 typedef struct ak_message_label {
     char text[192];

@@ -92,20 +92,37 @@ static void ane_close(void *context)
     free(device);
 }
 
-bool ak_ane_works(const anekit_device_options *options, anekit_diags *diags)
+static anekit_status find_way(const anekit_device_options *options, anekit_diags *diags)
 {
     ak_cache cache;
     ak_ane_way way;
-    if (ak_ane_require_engine(NULL) != ANEKIT_OK)
-        return false;
     anekit_compile_options patience = {sizeof patience, .timeout_ms = AUTO_TIMEOUT_MS};
-    if (ak_ane_open_cache(&cache, options->cache_folder, options->cache_bytes, NULL) == ANEKIT_OK &&
-        ak_ane_choose_way(&cache, &patience, false, &way, NULL) == ANEKIT_OK)
-        return true;
-    ak_report(diags, ANEKIT_SEVERITY_WARNING, "ane-no-route", NULL,
-              "no route to this Mac's Neural Engine works, so the device is cpu; `anekit doctor` "
-              "says why");
-    return false;
+    AK_TRY(ak_ane_require_engine(diags));
+    AK_TRY(ak_ane_open_cache(&cache, options->cache_folder, options->cache_bytes, diags));
+    /* The first compile warns of routes that were passed over on an earlier occasion. */
+    if (ak_ane_recall_way(&cache, &way))
+        return ANEKIT_OK;
+    return ak_ane_choose_way(&cache, &patience, false, &way, diags);
+}
+
+bool ak_ane_works(const anekit_device_options *options, anekit_diags *diags)
+{
+    /* Only a machine that is known to have no engine gets cpu without a word. */
+    if (!ak_library_path(AK_LIBRARY_ANE) || (ak_apple_require(AK_PART_BASE, NULL) == ANEKIT_OK &&
+                                             !ak_ane_this_machine()->info.has_engine))
+        return false;
+    anekit_diags *log = anekit_diags_create();
+    bool works = find_way(options, log) == ANEKIT_OK;
+    const anekit_diag *cause = anekit_diags_at(log, 0);
+    if (works)
+        ak_diags_move(diags, log);
+    else
+        ak_report(diags, ANEKIT_SEVERITY_WARNING, "ane-no-route", NULL,
+                  "no route to this Mac's Neural Engine works, so the device is cpu; `anekit "
+                  "doctor` tests each step. The first fault: %s",
+                  cause ? cause->message : "out of memory");
+    anekit_diags_destroy(log);
+    return works;
 }
 
 static anekit_status default_way(ane_device *device, const anekit_compile_options *options,

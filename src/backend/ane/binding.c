@@ -35,7 +35,7 @@ static void drop_objects(ak_ane_binding *binding)
 void ak_ane_release(void *given)
 {
     ak_ane_binding *binding = given;
-    if (!binding)
+    if (!binding || ak_apple_is_inherited())
         return;
     void *pool = ak_pool_push();
     ak_objc_release(binding->flight.request);
@@ -150,6 +150,7 @@ static anekit_status send_blocking(ak_ane_binding *binding, anekit_diags *diags)
 anekit_status ak_ane_evaluate(void *given, anekit_diags *diags)
 {
     ak_ane_binding *binding = given;
+    AK_TRY(ak_apple_require_own_process(diags));
     anekit_status status = ak_ane_await_fences(binding, diags);
     if (status == ANEKIT_OK)
         status = ak_ane_model_enter(binding->model, NULL, diags);

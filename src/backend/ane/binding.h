@@ -11,7 +11,6 @@ typedef struct ak_ane_flight {
     ak_done_fn *done;
     void *context;
     bool is_sending, has_reported;
-    bool engine_signals; /* else the CPU raises the events */
     anekit_status status;
     anekit_diags *diags, *send_diags;
     _ANERequest *request; /* kept until the next, so that none dies inside its own handler */

@@ -123,7 +123,7 @@ anekit_status ak_ane_bring_up(ak_ane_job *job, ak_ane_model *model, bool compile
         model->route->close(model, NULL);
         if (tries_again)
             continue;
-        if (is_refused && model->route_id == AK_ROUTE_CLIENT)
+        if (is_refused && model->route_id != AK_ROUTE_E5RT && model->cache.folder[0])
             ak_cache_remove(&model->cache, &model->source.key);
         return status;
     }

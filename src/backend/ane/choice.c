@@ -56,6 +56,7 @@ static void record(const ak_cache *cache, ak_ane_way way, anekit_status status)
         return;
     ak_note_write(cache, note_of(way, works ? "works" : "failed").text);
     ak_note_remove(cache, note_of(way, works ? "failed" : "works").text);
+    ak_note_remove(cache, note_of(way, "begun").text);
 }
 
 bool ak_ane_recall_way(const ak_cache *cache, ak_ane_way *out)
@@ -83,14 +84,26 @@ static anekit_status try_way(const ak_cache *cache, ak_ane_way way,
                              anekit_diags *diags)
 {
     AK_TRY(ak_ane_require_route(way.route, diags));
+    /* An exception or a hang in Apple's code must not keep later processes from the fallback.
+     */
+    note_name begun = note_of(way, "begun");
+    if (!has_worked(cache, way) && ak_note_is_orphaned(cache, begun.text)) {
+        record(cache, way, ANEKIT_ERROR_RUN);
+        return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "ane-unavailable", NULL,
+                       "an earlier process crashed or was stopped while trying the %s%s route; "
+                       "`anekit doctor` tries it again",
+                       ak_route_name(way.route), dialect_of(way));
+    }
     if (!forgives && has_failed(cache, way))
         return ak_fail(diags, ANEKIT_ERROR_NO_DEVICE, "ane-unavailable", NULL,
                        "the %s%s route failed its trial within the last day",
                        ak_route_name(way.route), dialect_of(way));
     if (has_worked(cache, way))
         return ANEKIT_OK;
+    int note = ak_note_begin(cache, begun.text);
     anekit_status status = ak_ane_run_trial(way, cache, options, NULL, diags);
     record(cache, way, status);
+    ak_note_end(cache, begun.text, note);
     if (status != ANEKIT_OK) {
         ak_diags_add_context(diags, NULL, "trying the %s%s route with a known program",
                              ak_route_name(way.route), dialect_of(way));

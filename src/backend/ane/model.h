@@ -48,7 +48,8 @@ struct ak_ane_model {
     void *handle;
     _ANEClient *client;
     NSDictionary *no_options;
-    ak_cache_entry entry; /* its path is the folder with the files, in the cache or not */
+    ak_cache_entry entry;  /* its path is the folder with the files, in the cache or not */
+    ak_cache_entry record; /* the memory route's place in the cache */
     bool is_loaded;
 
     /* residency.c's, under its lock. */
@@ -76,6 +77,12 @@ anekit_status ak_ane_model_create(const ak_func *func, ak_route route, ak_mil_he
                                   const ak_cache *cache, ak_ane_model **out, anekit_diags *diags);
 /* Unloads it, and says how that went. Accepts NULL. */
 anekit_status ak_ane_model_destroy(ak_ane_model *model, anekit_diags *diags);
+
+/* Each makes the daemon drop what one route compiled from a cache entry. They need a pool. */
+void ak_ane_client_purge(const char *path, const char *key);
+void ak_ane_memory_purge(const char *path);
+/* Finds or writes the model's cache entry, and holds it. */
+anekit_status ak_ane_model_acquire(ak_ane_model *model, ak_cache_entry *out, anekit_diags *diags);
 
 /* For a route's `close`: clears the route's fields. */
 void ak_ane_model_forget(ak_ane_model *model);

@@ -1,8 +1,11 @@
 #include "backend/ane/notes.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -49,6 +52,37 @@ double ak_note_age_ms(const ak_cache *cache, const char *name)
     long long written = strtoll(text, &end, 10), now = wall_clock_ms();
     return is_read && *end == '\n' && written > 0 && written <= now ? (double)(now - written)
                                                                     : INFINITY;
+}
+
+/* The file is locked before it has any content, and unlinked before it is unlocked. */
+int ak_note_begin(const ak_cache *cache, const char *name)
+{
+    if (!cache->folder[0] || ak_folder_create(cache->folder, NULL) != ANEKIT_OK)
+        return -1;
+    int file = open(path_of(cache, name).text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (file < 0 || (flock(file, LOCK_SH) == 0 && write(file, "\n", 1) == 1))
+        return file;
+    close(file);
+    return -1;
+}
+
+void ak_note_end(const ak_cache *cache, const char *name, int begun)
+{
+    ak_note_remove(cache, name);
+    if (begun >= 0)
+        close(begun);
+}
+
+bool ak_note_is_orphaned(const ak_cache *cache, const char *name)
+{
+    int file = cache->folder[0] ? open(path_of(cache, name).text, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return false;
+    struct stat info;
+    bool is_orphaned = flock(file, LOCK_EX | LOCK_NB) == 0 && fstat(file, &info) == 0 &&
+                       info.st_nlink > 0 && info.st_size > 0;
+    close(file);
+    return is_orphaned;
 }
 
 uint64_t ak_setting(const char *variable, uint64_t otherwise)

@@ -4,6 +4,7 @@
 #include "backend/ane/job.h"
 #include "backend/ane/notes.h"
 #include "base/clock.h"
+#include "base/thread.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,8 +12,6 @@
 enum {
     DEFAULT_TIMEOUT_MS = 600000,
     PROGRESS_INTERVAL_MS = 1000,
-    /* The e5rt route runs Apple's MIL parser on the worker, and macOS would give it 512 KB. */
-    WORKER_STACK_BYTES = 8 << 20,
 };
 
 #define FAILURE_NOTE "compile-failed"
@@ -30,6 +29,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static ak_ane_model *residents[AK_ANE_LOAD_LIMIT]; /* with those being loaded or unloaded */
 static const ak_ane_job *compiling;
+static size_t abandoned_count; /* of jobs that are still running */
 static double last_failure_ms = -INFINITY;
 static uint64_t use_clock;
 static anekit_ane_counters counters = {.load_limit = AK_ANE_LOAD_LIMIT};
@@ -232,6 +232,7 @@ static bool work(ak_ane_job *job)
     job->status = status;
     job->is_done = true;
     bool is_abandoned = job->is_abandoned;
+    abandoned_count -= is_abandoned;
     pthread_cond_broadcast(&changed);
     release(model, NULL);
     pthread_mutex_unlock(&lock);
@@ -243,19 +244,6 @@ static void *worker(void *job)
     if (work(job))
         free_job(job);
     return NULL;
-}
-
-static bool start_worker(ak_ane_job *job)
-{
-    pthread_attr_t attributes;
-    pthread_t thread;
-    if (pthread_attr_init(&attributes) != 0)
-        return false;
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    bool is_started = pthread_create(&thread, &attributes, worker, job) == 0;
-    pthread_attr_destroy(&attributes);
-    return is_started;
 }
 
 typedef struct patience {
@@ -295,6 +283,7 @@ static anekit_status await_job(ak_ane_job *job, patience *left, anekit_diags *di
         pthread_cond_wait(&changed, &lock);
     if (!job->is_done) {
         job->is_abandoned = true;
+        abandoned_count++;
         if (compiling == job)
             compiling = NULL;
         pthread_cond_broadcast(&changed);
@@ -320,7 +309,7 @@ static anekit_status fetch(ak_ane_model *model, const ak_ane_wait *wait, patienc
         return ak_fail_memory(diags);
     *job =
         (ak_ane_job){model, {NULL, wait->on_step, wait->context}, anekit_diags_create(), "prepare"};
-    if (!job->diags || (!wait->on_step && !start_worker(job))) {
+    if (!job->diags || (!wait->on_step && !ak_thread_start(NULL, worker, job))) {
         free_job(job);
         return ak_fail(diags, ANEKIT_ERROR_MEMORY, "out-of-memory", NULL,
                        "cannot start a thread to load the program");
@@ -380,12 +369,24 @@ void ak_ane_model_leave(ak_ane_model *model, bool has_failed)
     pthread_mutex_unlock(&lock);
 }
 
+static void *release_later(void *model)
+{
+    pthread_mutex_lock(&lock);
+    release(model, NULL);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
 anekit_status ak_ane_model_destroy(ak_ane_model *model, anekit_diags *diags)
 {
-    if (!model)
+    if (!model || ak_apple_is_inherited())
         return ANEKIT_OK;
     pthread_mutex_lock(&lock);
-    anekit_status status = release(model, diags);
+    /* Apple queues an unload behind any compile, so it would wait for one that outlasted its
+     * deadline. */
+    bool is_deferred = abandoned_count > 0 && model->state == AK_MODEL_RESIDENT &&
+                       ak_thread_start(NULL, release_later, model);
+    anekit_status status = is_deferred ? ANEKIT_OK : release(model, diags);
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -1,6 +1,5 @@
 /* The default route: _ANEClient compiles a folder of the cache. The daemon keeps the result under
  * the folder and the key, neither of which is ever used for other bytes. */
-#include "backend/ane/ane.h"
 #include "backend/ane/model.h"
 #include "backend/ane/objects.h"
 
@@ -16,32 +15,23 @@ static _ANEModel *model_at(const char *folder, const char *key)
     return handle;
 }
 
-void ak_ane_purge_entry(void *context, const char *path, const char *key)
+void ak_ane_client_purge(const char *path, const char *key)
 {
-    (void)context;
     if (ak_apple_require(AK_PART_CLIENT, NULL) != ANEKIT_OK)
         return;
-    void *pool = ak_pool_push();
     _ANEClient *client = AK_GET(client, AK_CLASS(client));
     _ANEModel *handle = client ? model_at(path, key) : NULL;
     if (handle)
         AK_SEND(client_purge, client, handle);
-    ak_pool_pop(pool);
 }
 
 static anekit_status prepare(ak_ane_model *model, anekit_diags *diags)
 {
-    ak_ane_source *source = &model->source;
     model->client = ak_objc_retain(AK_GET(client, AK_CLASS(client)));
     if (!model->client)
         return ak_fail_nil(diags, client);
-    if (!model->cache.folder[0])
-        return ak_fail(diags, ANEKIT_ERROR_IO, "cache-failed", NULL,
-                       "there is no folder for the cache; set ANEKIT_CACHE_DIR");
-    model->cache.on_remove = ak_ane_purge_entry;
-    AK_TRY(ak_cache_acquire(&model->cache, &source->key, source->label, ak_ane_source_draft, source,
-                            &model->entry, diags));
-    model->handle = ak_objc_retain(model_at(model->entry.path, source->key.hex));
+    AK_TRY(ak_ane_model_acquire(model, &model->entry, diags));
+    model->handle = ak_objc_retain(model_at(model->entry.path, model->source.key.hex));
     return model->handle ? ANEKIT_OK : ak_fail_nil(diags, model_at);
 }
 

@@ -2,14 +2,19 @@
  * temporary folder that is named after the descriptor's hash. */
 #include "backend/ane/model.h"
 #include "backend/ane/objects.h"
+#include "base/storage.h"
+
+/* In a cache entry that this route has compiled: the descriptor's data, or empty without weights.
+ */
+#define DIGEST_FILE "memory-route"
 
 /* The framework hashes the value of the first entry here as NSData, and throws on a number. The
  * form that is known to run has both entries, so `offset` stays unless it comes first. The compiler
  * reads our file, so a digest serves as the data. Not retained. */
-static NSDictionary *describe_weights(const ak_digest *digest)
+static NSDictionary *describe_weights(const void *digest, size_t digest_bytes)
 {
     id parts[] = {ak_ns_string("offset"), ak_ns_number(0), ak_ns_string("data"),
-                  ak_ns_data(digest->hex, strlen(digest->hex))};
+                  ak_ns_data(digest, digest_bytes)};
     NSMutableDictionary *entry = NULL;
     if (parts[0] && parts[1] && parts[2] && parts[3])
         entry = AK_GET(dictionary, AK_CLASS(dictionary));
@@ -23,29 +28,71 @@ static NSDictionary *describe_weights(const ak_digest *digest)
     return entry;
 }
 
-static anekit_status create_handle(ak_ane_model *model, anekit_diags *diags)
+/* The result is not retained. */
+static anekit_status create_handle(const void *mil, size_t mil_bytes, const void *digest,
+                                   size_t digest_bytes, _ANEInMemoryModel **out,
+                                   anekit_diags *diags)
 {
-    const ak_ane_source *source = &model->source;
     static const char *const path = AK_BLOB_DEFAULT_PATH;
-    size_t file_count = source->blobs.count > 0;
-    id entry = file_count ? describe_weights(&source->weights) : NULL;
+    size_t file_count = digest_bytes > 0;
+    id entry = file_count ? describe_weights(digest, digest_bytes) : NULL;
     NSDictionary *weights = ak_ns_dictionary(&path, &entry, file_count);
-    NSData *text = ak_ns_data(source->text.data, source->text.length);
+    NSData *text = ak_ns_data(mil, mil_bytes);
     bool has_memory = weights && text;
     _ANEInMemoryModelDescriptor *descriptor =
         has_memory ? AK_SEND(descriptor, AK_CLASS(descriptor), text, weights, NULL) : NULL;
-    if (descriptor)
-        model->handle = ak_objc_retain(AK_SEND(memory_model, AK_CLASS(memory_model), descriptor));
+    *out = descriptor ? AK_SEND(memory_model, AK_CLASS(memory_model), descriptor) : NULL;
     ak_ns_release(weights);
     ak_ns_release(text);
     if (!descriptor)
         return has_memory ? ak_fail_nil(diags, descriptor) : ak_fail_memory(diags);
-    return model->handle ? ANEKIT_OK : ak_fail_nil(diags, memory_model);
+    return *out ? ANEKIT_OK : ak_fail_nil(diags, memory_model);
+}
+
+typedef struct entry_file {
+    char path[AK_CACHE_PATH_BYTES + 256];
+} entry_file;
+
+static entry_file file_in(const char *folder, const char *name)
+{
+    entry_file file;
+    snprintf(file.path, sizeof file.path, "%s/%s", folder, name);
+    return file;
+}
+
+/* The daemon knows a program by its descriptor, so an equal one is built to name it. */
+void ak_ane_memory_purge(const char *path)
+{
+    ak_storage *digest = NULL, *text = NULL;
+    _ANEInMemoryModel *handle;
+    if (ak_storage_map_file(file_in(path, DIGEST_FILE).path, &digest, NULL) == ANEKIT_OK &&
+        ak_storage_map_file(file_in(path, AK_ANE_TEXT_FILE).path, &text, NULL) == ANEKIT_OK &&
+        ak_apple_require(AK_PART_MEMORY, NULL) == ANEKIT_OK && AK_HAS(memory_purge) &&
+        create_handle(text->data, text->size_bytes, digest->data, digest->size_bytes, &handle,
+                      NULL) == ANEKIT_OK)
+        AK_GET(memory_purge, handle);
+    ak_storage_release(digest);
+    ak_storage_release(text);
+}
+
+/* The entry stands for the daemon's copy, which would otherwise grow without bound. The route
+ * itself works without a cache. */
+static void keep_record(ak_ane_model *model, size_t digest_bytes)
+{
+    if (ak_ane_model_acquire(model, &model->record, NULL) == ANEKIT_OK)
+        (void)ak_file_save(file_in(model->record.path, DIGEST_FILE).path, model->source.weights.hex,
+                           digest_bytes, true, NULL);
 }
 
 static anekit_status prepare(ak_ane_model *model, anekit_diags *diags)
 {
-    AK_TRY(create_handle(model, diags));
+    const ak_ane_source *source = &model->source;
+    size_t digest_bytes = source->blobs.count > 0 ? strlen(source->weights.hex) : 0;
+    _ANEInMemoryModel *handle;
+    keep_record(model, digest_bytes);
+    AK_TRY(create_handle(source->text.data, source->text.length, source->weights.hex, digest_bytes,
+                         &handle, diags));
+    model->handle = ak_objc_retain(handle);
     const char *name = ak_ns_text(AK_GET(memory_identifier, model->handle));
     const char *parent = ak_ns_text(ak_apple.NSTemporaryDirectory());
     char *folder = model->entry.path;
@@ -110,6 +157,7 @@ static anekit_status close_model(ak_ane_model *model, anekit_diags *diags)
     if (model->entry.path[0])
         ak_path_remove(model->entry.path);
     ak_objc_release(model->handle);
+    ak_cache_release(&model->record);
     ak_ane_model_forget(model);
     return status;
 }

@@ -28,16 +28,11 @@ static ak_ane_binding **find_flight(uintptr_t ticket)
 static void finish(ak_ane_binding *binding, anekit_status status, bool is_entered)
 {
     ak_ane_flight *flight = &binding->flight;
-    const ak_ane_source *source = &binding->model->source;
     if (status != ANEKIT_OK)
         ak_ane_explain(binding, flight->diags);
-    /* After a failure nobody else would, and the GPU would wait for ever. */
-    if (!flight->engine_signals || status != ANEKIT_OK)
-        ak_ane_signal_fences(binding);
-    for (size_t i = 0; flight->engine_signals && i < source->port_count; i++) {
-        if (source->ports[i].kind != ANEKIT_PORT_INPUT)
-            ak_fence_set(&binding->surfaces[i]->signal, NULL, 0);
-    }
+    /* Even those that the engine was given: it raises none after a failure, reports differ on
+     * whether it does otherwise, and the GPU would wait for ever. */
+    ak_ane_signal_fences(binding);
     if (is_entered)
         ak_ane_model_leave(binding->model, status != ANEKIT_OK);
     flight->done(flight->context, status, status == ANEKIT_OK ? NULL : flight->diags);
@@ -135,7 +130,6 @@ static anekit_status send(ak_ane_binding *binding, anekit_diags *diags)
 {
     ak_ane_flight *flight = &binding->flight;
     _ANESharedEvents *events = hand_over_fences(binding);
-    flight->engine_signals = events != NULL;
     if (!events)
         AK_TRY(ak_ane_await_fences(binding, diags));
     _ANERequest *request;
@@ -186,12 +180,11 @@ void ak_ane_submit(void *given, ak_done_fn *done, void *context)
     ak_ane_flight *flight = &binding->flight;
     flight->done = done;
     flight->context = context;
-    flight->engine_signals = false;
     if (!flight->diags)
         flight->diags = anekit_diags_create();
     if (!flight->send_diags)
         flight->send_diags = anekit_diags_create();
-    if (!ak_ane_can_submit(binding)) {
+    if (!ak_ane_can_submit(binding) || ak_apple_is_inherited()) {
         anekit_status status = ak_ane_evaluate(binding, flight->diags);
         done(context, status, flight->diags);
         return;

@@ -81,7 +81,7 @@ static void surface_dealloc(void *device, ak_memory *memory)
 {
     (void)device;
     ak_surface *surface = memory->native;
-    if (!surface)
+    if (!surface || ak_apple_is_inherited())
         return;
     void *pool = ak_pool_push();
     ak_fence_set(&surface->wait, NULL, 0);
@@ -102,6 +102,7 @@ static anekit_status surface_alloc(void *device, const ak_layout *layout, ak_mem
     /* Metal takes only whole pages. */
     size_t size_bytes = ak_align_up(AK_MAX(layout->size_bytes, least), AK_SURFACE_PAGE_BYTES);
     *out = (ak_memory){*layout};
+    AK_TRY(ak_apple_require_own_process(diags));
     AK_TRY(ak_memory_check(size_bytes, "a buffer", diags));
     out->native = calloc(1, sizeof(ak_surface));
     if (!out->native)
@@ -118,22 +119,34 @@ static anekit_status surface_alloc(void *device, const ak_layout *layout, ak_mem
     return status;
 }
 
+static void surface_end_write(ak_memory *memory)
+{
+    if (!ak_apple_is_inherited())
+        ak_fence_signal(&((ak_surface *)memory->native)->signal);
+}
+
 static anekit_status surface_lock(void *device, ak_memory *memory, bool writes, anekit_diags *diags)
 {
     (void)device;
     ak_surface *surface = memory->native;
-    AK_TRY(ak_fence_wait(&surface->wait, diags));
-    return lock(surface->ref, writes, diags);
+    AK_TRY(ak_apple_require_own_process(diags));
+    anekit_status status = ak_fence_wait(&surface->wait, diags);
+    if (status == ANEKIT_OK)
+        status = lock(surface->ref, writes, diags);
+    if (status != ANEKIT_OK && writes)
+        surface_end_write(memory);
+    return status;
 }
 
 static void surface_unlock(void *device, ak_memory *memory, bool writes)
 {
     (void)device;
     ak_surface *surface = memory->native;
-    unlock(surface->ref, writes);
+    if (!ak_apple_is_inherited())
+        unlock(surface->ref, writes);
     if (writes)
-        ak_fence_signal(&surface->signal);
+        surface_end_write(memory);
 }
 
 const ak_allocator ak_surface_allocator = {surface_alloc, surface_dealloc, surface_lock,
-                                           surface_unlock};
+                                           surface_unlock, surface_end_write};

@@ -11,8 +11,9 @@
 #include <unistd.h>
 
 #define COMPILER_RESTART_MS 15000
+#define UNCAUGHT_EXCEPTION_EXIT 134 /* as a shell shows an abort, but without a core file */
 
-/* The daemon compiles and loads on a serial queue. */
+/* The daemon compiles, loads and unloads on a serial queue. */
 static pthread_mutex_t queue = PTHREAD_MUTEX_INITIALIZER;
 static double restarted_at_ms;
 
@@ -107,6 +108,8 @@ bool dbl_compile(const char *mil_path, dbl_route route, const char *compiled, db
     dbl_count(DBL_COMPILES, 1);
     if (ak_now_ms() < restarted_at_ms)
         dbl_count(DBL_HASTY_COMPILES, 1);
+    if (dbl_strikes(DBL_COMPILE_THROWS))
+        _exit(UNCAUGHT_EXCEPTION_EXIT);
     if (dbl_strikes(DBL_COMPILE_SLOW))
         dbl_delay();
     dbl_source source;
@@ -161,6 +164,8 @@ dbl_program *dbl_load(const char *compiled, dbl_route route, dbl_failure *failur
 
 void dbl_unload(dbl_program *program)
 {
+    pthread_mutex_lock(&queue);
     dbl_program_destroy(program);
     dbl_count(DBL_LOADED, -1);
+    pthread_mutex_unlock(&queue);
 }

@@ -31,6 +31,7 @@
 #define DBL_FAULTS(FAULT)                                                                          \
     FAULT(COMPILE_FAILS, "compile-fails")                                                          \
     FAULT(COMPILE_SILENT, "compile-silent")                                                        \
+    FAULT(COMPILE_THROWS, "compile-throws")                                                        \
     FAULT(COMPILE_SLOW, "compile-slow")                                                            \
     FAULT(DISK_FULL, "disk-full")                                                                  \
     FAULT(LOAD_FAILS, "load-fails")                                                                \

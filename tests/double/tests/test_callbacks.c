@@ -2,6 +2,12 @@
 #include "support/compiled.h"
 #include "tests/rig.h"
 
+#include <pthread.h>
+
+enum {
+    MAC_STACK_BYTES = 512 << 10 /* of a thread that asks for no more */
+};
+
 static atomic_int callback_count;
 
 static void count_callback(void *context, anekit_status status, const anekit_diags *diags)
@@ -115,13 +121,39 @@ static void test_everything_destroyed_in_flight(void **state)
     assert_int_equal(callback_count, 1);
 }
 
+static void use_a_deep_stack(void *context, anekit_status status, const anekit_diags *diags)
+{
+    volatile char frame[4 * MAC_STACK_BYTES];
+    for (size_t i = sizeof frame; i > 0; i -= 1024)
+        frame[i - 1] = 1;
+    count_callback(context, status, diags);
+}
+
+static void test_a_callback_has_a_main_threads_stack(void **state)
+{
+    const rig *on = *state;
+    anekit_request *request = rig_request(on, 1);
+    anekit_submit_options options = {sizeof options, use_a_deep_stack};
+    callback_count = 0;
+    assert_true(rig_fill(request, 3));
+    rig_require(on, anekit_request_submit(request, &options, on->diags));
+    expect_success(on, request, 3);
+    anekit_request_destroy(request);
+}
+
 int main(void)
 {
+    pthread_attr_t as_on_a_mac;
+    if (pthread_attr_init(&as_on_a_mac) ||
+        pthread_attr_setstacksize(&as_on_a_mac, MAC_STACK_BYTES) ||
+        pthread_setattr_default_np(&as_on_a_mac))
+        return 1;
     const struct CMUnitTest tests[] = {
         ON_TWO_ROUTES(test_early_and_late),
         ON_TWO_ROUTES(test_failures),
         ON_TWO_ROUTES(test_a_handler_that_outlives_its_program),
         ON_TWO_ROUTES(test_absent),
+        RIG_TEST(test_a_callback_has_a_main_threads_stack, "client"),
         ON_TWO_ROUTES(test_everything_destroyed_in_flight),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

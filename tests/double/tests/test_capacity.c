@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -11,6 +12,7 @@ enum {
     WINDOW = 50, /* in flight for each thread, so that together they overfill the queue */
     PROGRAM_COUNT = 1000,
     ADDEND = 3,
+    MAC_DESCRIPTOR_LIMIT = 256,
 };
 
 typedef struct submitter {
@@ -136,8 +138,25 @@ static void test_a_program_in_flight_is_not_evicted(void **state)
     anekit_request_destroy(request);
 }
 
+static void test_eviction_from_the_cache_purges_the_daemons(void **state)
+{
+    rig *on = *state;
+    anekit_device_options options = {sizeof options, .cache_bytes = 1};
+    anekit_device_destroy(on->device);
+    rig_require(on, anekit_device_open("ane", &options, &on->device, on->diags));
+    anekit_program *held = rig_compile(on, 1);
+    int64_t compiles = ane_double_count("compiles");
+    static const int addends[] = {2, 3, 2, 1};
+    for (size_t i = 0; i < sizeof addends / sizeof *addends; i++)
+        anekit_program_destroy(rig_compile(on, addends[i]));
+    assert_int_equal(ane_double_count("compiles") - compiles, 3);
+    anekit_program_destroy(held);
+}
+
 int main(void)
 {
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){MAC_DESCRIPTOR_LIMIT, MAC_DESCRIPTOR_LIMIT}) != 0)
+        return 1;
     const struct CMUnitTest tests[] = {
         ON_TWO_ROUTES(test_ten_thousand_queued_requests),
         RIG_TEST(test_ten_thousand_that_complete_in_odd_orders, "client"),
@@ -146,6 +165,7 @@ int main(void)
         RIG_TEST(test_more_programs_than_the_engine_holds, "memory"),
         RIG_TEST(test_more_programs_than_the_engine_holds, "e5rt"),
         ON_EACH_ROUTE(test_an_engine_that_others_have_filled),
+        ON_TWO_ROUTES(test_eviction_from_the_cache_purges_the_daemons),
         ON_TWO_ROUTES(test_a_program_in_flight_is_not_evicted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -197,6 +197,42 @@ def test_a_route_that_fails_its_trial_is_skipped_and_remembered(mac, model, faul
     assert (second.route, second.counts["client_evaluations"]) == ("memory", 0)
 
 
+def test_a_trial_that_ends_the_process_is_not_repeated(mac, model):
+    assert mac.run(model, double="compile-throws=1", check=False).returncode == 134
+    second = mac.agrees(model)
+    assert second.route == "memory" and "crashed or was stopped" in second.stderr
+    assert mac.agrees(model).counts["client_evaluations"] == 0
+
+
+def test_first_runs_at_once_do_not_take_each_other_for_crashes(mac, model):
+    with ThreadPoolExecutor(4) as pool:
+        runs = pool.map(lambda _: mac.run(model, double="compile-slow=1"), range(4))
+        assert {run.route for run in runs} == {"client"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "route", "cause"),
+    [
+        ("compile-fails=1", "memory", "ANECCompile() FAILED"),
+        ("compile-fails=always", None, "ANECCompile() FAILED"),
+        ("missing=NSError", None, "NSError is missing"),
+    ],
+)
+def test_auto_says_why_it_falls_back(mac, model, fault, route, cause):
+    result = mac.run(model, device="auto", double=fault)
+    assert result.route == route and "warning" in result.stderr and cause in result.stderr
+
+
+@pytest.mark.parametrize("function", ["main", "ranks"])  # with weights, and without
+@pytest.mark.parametrize("route", ["client", "memory"])
+def test_clearing_the_cache_purges_the_daemons(mac, model, route, function):
+    daemon = mac.folder / "mac" / "aned"
+    mac.run(model, "--route", route, "--function", function)
+    assert list(daemon.iterdir())
+    mac("cache", "clear", check=True)
+    assert not list(daemon.iterdir())
+
+
 def test_no_route_works(mac, model):
     result = mac.run(model, double="compile-fails=always", check=False)
     assert result.returncode == 3 and "doctor" in result.stderr

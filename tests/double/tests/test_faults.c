@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void expect_no_program(const rig *on, const char *fault, anekit_status expected,
                               const char *words)
@@ -61,6 +63,55 @@ static void test_a_compile_that_outlasts_its_deadline(void **state)
     assert_int_equal(ane_double_count("faults"), faults + 1);
     on->options.timeout_ms = 0;
     expect_recovery(on);
+}
+
+static void test_destroying_does_not_wait_for_an_overdue_compile(void **state)
+{
+    rig *on = *state;
+    anekit_program *loaded = rig_compile(on, 2);
+    on->options.timeout_ms = 400;
+    expect_no_program(on, "compile-slow=1,delay-ms=1500", ANEKIT_ERROR_TIMEOUT, "compile");
+    anekit_program_destroy(loaded);
+    assert_int_equal(ane_double_count("loaded"), 1);
+    on->options.timeout_ms = 0;
+    expect_recovery(on);
+}
+
+static bool is_refused_after_fork(anekit_status status, anekit_diags *diags)
+{
+    bool is_refused =
+        status == ANEKIT_ERROR_NO_DEVICE && strstr(anekit_diags_text(diags), "fork()");
+    anekit_diags_clear(diags);
+    return is_refused;
+}
+
+static void test_a_child_of_fork_leaves_the_engine_alone(void **state)
+{
+    const rig *on = *state;
+    anekit_request *request = rig_request(on, 1);
+    assert_true(rig_fill(request, 0));
+    rig_require(on, anekit_request_submit(request, NULL, on->diags));
+    rig_require(on, anekit_request_wait(request, PATIENCE_MS, on->diags));
+    pid_t child = fork();
+    if (child == 0) {
+        anekit_diags *diags = on->diags;
+        anekit_device *device;
+        anekit_program *program;
+        alarm(PATIENCE_MS / 1000);
+        bool ok = is_refused_after_fork(anekit_request_run(request, diags), diags) &&
+                  is_refused_after_fork(anekit_request_submit(request, NULL, diags), diags) &&
+                  is_refused_after_fork(rig_try_compile(on, 2, &program), diags) &&
+                  is_refused_after_fork(anekit_device_open("ane", NULL, &device, diags), diags) &&
+                  !rig_fill(request, 1);
+        anekit_request_destroy(request);
+        anekit_device_destroy(on->device);
+        _exit(ok && ane_double_count("loaded") == 1 ? 0 : 1);
+    }
+    int outcome = -1;
+    assert_int_equal(waitpid(child, &outcome, 0), child);
+    assert_int_equal(outcome, 0);
+    rig_expect_run(on, request, 2, 1);
+    anekit_request_destroy(request);
 }
 
 static void test_a_failed_load(void **state)
@@ -166,6 +217,8 @@ int main(void)
         ON_EACH_ROUTE(test_a_compile_that_fails_without_an_error),
         RIG_TEST(test_the_compile_after_a_failure_waits, "client"),
         ON_EACH_ROUTE(test_a_compile_that_outlasts_its_deadline),
+        RIG_TEST(test_destroying_does_not_wait_for_an_overdue_compile, "client"),
+        ON_EACH_ROUTE(test_a_child_of_fork_leaves_the_engine_alone),
         ON_EACH_ROUTE(test_a_failed_load),
         ON_EACH_ROUTE(test_a_transient_load_error_is_retried),
         ON_TWO_ROUTES(test_a_failed_unload),

@@ -95,6 +95,26 @@ static void test_a_failed_run_still_frees_the_gpu(void **state)
     anekit_request_destroy(request);
 }
 
+/* One buffer for both ports, so the engine writes elsewhere and a copy follows. */
+static void test_fences_on_a_buffer_that_only_copies_touch(void **state)
+{
+    static const char *const faults[] = {"", "evaluate-fails=1", "lock-fails=1"};
+    const rig *on = *state;
+    anekit_request *request = rig_request(on, 2);
+    anekit_buffer *both = buffer_of(request, "x");
+    anekit_ane_event *event;
+    rig_require(on, anekit_request_bind(request, "y", both, on->diags));
+    rig_require(on, anekit_ane_event_create(NULL, &event, on->diags));
+    for (size_t i = 0; i < AK_COUNT(faults); i++) {
+        rig_require(on, anekit_ane_buffer_then_signal(both, event, i + 1, on->diags));
+        ane_double_set(faults[i]);
+        assert_int_equal(anekit_request_run(request, NULL), i ? ANEKIT_ERROR_RUN : ANEKIT_OK);
+        rig_require(on, anekit_ane_event_wait(event, i + 1, 0, on->diags));
+    }
+    anekit_ane_event_destroy(event);
+    anekit_request_destroy(request);
+}
+
 static void test_a_mac_without_a_gpu(void **state)
 {
     const rig *on = *state;
@@ -113,6 +133,7 @@ int main(void)
         ON_EACH_ROUTE(test_an_imported_surface_outlives_its_exporter),
         RIG_TEST(test_a_mac_without_a_gpu, "client"),
         RIG_TEST(test_the_gpu_feeds_the_engine, "client"),
+        ON_EACH_ROUTE(test_fences_on_a_buffer_that_only_copies_touch),
         ON_EACH_ROUTE(test_a_failed_run_still_frees_the_gpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
