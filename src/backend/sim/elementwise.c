@@ -5,7 +5,7 @@
 #include "base/fp16.h"
 
 #define HALF_VALUES 65536
-/* From this many elements on, a table repays its filling within 256 runs. */
+/* From this many elements on, a table is filled within 256 runs. */
 #define TABLE_PAYS_FROM (HALF_VALUES / 256)
 #define MAX_TABLES 32
 #define RUN 256
@@ -59,19 +59,31 @@ static uint16_t apply_to_half(const unary_work *work, uint16_t x)
     return ak_half_leave(ak_fp16_from_double(result));
 }
 
+typedef struct lookup {
+    function key;
+    size_t applied;   /* elements computed without it */
+    uint16_t *values; /* filled once those have cost as much, so a single run never pays */
+} lookup;
+
 /* NULL where there is none, which only costs time. */
 static const uint16_t *table_for(ak_arithmetic *arithmetic, const unary_work *work)
 {
-    uint16_t *table = ak_map_get(&arithmetic->tables, &work->function, sizeof(function));
-    if (table || work->count < TABLE_PAYS_FROM || arithmetic->tables.count >= MAX_TABLES)
-        return table;
-    const function *key = ak_arena_copy(&arithmetic->arena, &work->function, sizeof(function));
-    table = AK_NEW(&arithmetic->arena, uint16_t, HALF_VALUES);
-    if (!key || !table || !ak_map_put(&arithmetic->tables, key, sizeof *key, table))
-        return NULL;
-    for (size_t x = 0; x < HALF_VALUES; x++)
-        table[x] = apply_to_half(work, (uint16_t)x);
-    return table;
+    lookup *entry = ak_map_get(&arithmetic->tables, &work->function, sizeof(function));
+    if (!entry) {
+        if (work->count < TABLE_PAYS_FROM || arithmetic->tables.count >= MAX_TABLES)
+            return NULL;
+        entry = ak_arena_copy(&arithmetic->arena, &(lookup){work->function}, sizeof(lookup));
+        if (!entry || !ak_map_put(&arithmetic->tables, &entry->key, sizeof entry->key, entry))
+            return NULL;
+    }
+    if (entry->values)
+        return entry->values;
+    entry->applied += work->count;
+    if (entry->applied >= HALF_VALUES)
+        entry->values = AK_NEW(&arithmetic->arena, uint16_t, HALF_VALUES);
+    for (size_t x = 0; entry->values && x < HALF_VALUES; x++)
+        entry->values[x] = apply_to_half(work, (uint16_t)x);
+    return entry->values;
 }
 
 static void unary_task(void *context, size_t task, int worker)
