@@ -105,7 +105,8 @@ static void print_fault(cli_context *cli, const char *device, const anekit_diff_
             printf(" to %.7g", operand->greatest);
         printf("%s\n", operand->name ? cli_printable(cli_format(cli, " (%s)", operand->name)) : "");
     }
-    printf("    wanted:   %.7g\n    got:      %.7g\n\n", fault->wanted, fault->got);
+    printf("    wanted:   %.7g\n    got:      %.7g\n\n", isnan(fault->wanted) ? NAN : fault->wanted,
+           isnan(fault->got) ? NAN : fault->got); /* never "-nan" */
 }
 
 static void print_text(cli_context *cli, const char *device, const anekit_diff_result *result,

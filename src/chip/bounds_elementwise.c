@@ -175,6 +175,8 @@ static ak_bound bound_binary(ak_ranges *ranges, const ak_op *op)
         return ak_bound_square(a);
     if (ak_op_is(op, "sub") && x == y)
         return ak_bound_between(0, 0);
+    if (ak_op_is(op, "add") && x == y)
+        return apply_unary(multiply, a, 2, 0);
     if (ak_op_is(op, "mod")) {
         ak_bound size = ak_bound_loosen(ak_bound_abs(b));
         return ak_bound_product(size, ak_bound_between(-1, 1));

@@ -111,6 +111,13 @@ static bool is_average(const ak_op *op, const ak_mac *mac)
            ak_op_reduced_axes(mac->x->op) == 1U << (mac->x->tensor.type.rank - 1);
 }
 
+/* The diagonal of x times its own transpose holds sums of squares. */
+static bool is_gram(const ak_op *op, const ak_mac *mac)
+{
+    return ak_op_is(op, "matmul") && mac->x == mac->weight &&
+           ak_op_int(op, "transpose_x") != ak_op_int(op, "transpose_y");
+}
+
 static ak_bound bound_by_ends(const ak_op *op, const ak_mac *mac, ak_bound x, ak_bound weight)
 {
     ak_bound term = is_average(op, mac) ? ak_bound_loosen(weight) : ak_bound_product(x, weight);
@@ -119,8 +126,8 @@ static ak_bound bound_by_ends(const ak_op *op, const ak_mac *mac, ak_bound x, ak
     ak_bound out = ak_bound_product(term, ak_bound_between(is_exact ? terms : 0, terms));
     out.range.peak_sum = ak_range_magnitude(&out.range);
     out.range.peak_is_open = ak_range_is_open(&out.range);
-    out.range.peak_certainty =
-        term.range.is_uniform && is_exact ? AK_RANGE_ATTAINED : AK_RANGE_GROWN;
+    bool is_uniform = term.range.is_uniform || (is_gram(op, mac) && x.range.is_uniform);
+    out.range.peak_certainty = is_uniform && is_exact ? AK_RANGE_ATTAINED : AK_RANGE_GROWN;
     return out;
 }
 

@@ -9,6 +9,8 @@
 #define TRANSPOSE_LIMIT 1000.0
 /* fp16 rounds anything up to this to 0. */
 #define FP16_UNDERFLOW 0x1p-25
+/* And anything from this on to infinity. */
+#define FP16_OVERFLOW 65520.0
 
 typedef struct reach {
     double value;
@@ -192,7 +194,8 @@ static void check_transposed_operand(ak_checker *checker, const ak_op *op)
 static void check_round(ak_checker *checker, const ak_op *op)
 {
     ak_range x = guarded_input(checker, op);
-    if (ak_range_magnitude(&x) >= AK_ROUND_LIMIT)
+    double least_magnitude = fmax(x.least, -x.greatest);
+    if (ak_range_magnitude(&x) >= AK_ROUND_LIMIT && least_magnitude < 2 * AK_ROUND_LIMIT)
         flag_operand(checker, ak_operand(op, 0), "`round` is off by one from 1024 to 2047",
                      magnitude_of(x));
 }
@@ -204,8 +207,21 @@ static void check_softplus(ak_checker *checker, const ak_op *op)
         flag_operand(checker, ak_operand(op, 0), "`softplus` gives 0 above about 10.4", top);
 }
 
+/* As in 1 / (1 + exp(-x)), where an infinity gives the 0 that is wanted. */
+static bool is_only_a_divisor(const ak_checker *checker, const ak_value *value)
+{
+    const ak_op *sum = ak_sole_reader(checker, value);
+    if (!ak_op_is(sum, "add") || !ak_operand(sum, ak_operand(sum, 0) == value)->is_constant)
+        return false;
+    const ak_op *quotient = ak_sole_reader(checker, sum->results[0]);
+    return ak_op_is(quotient, "inverse") ||
+           (ak_op_is(quotient, "real_div") && ak_operand(quotient, 0) != sum->results[0]);
+}
+
 static void check_exp(ak_checker *checker, const ak_op *op)
 {
+    if (is_only_a_divisor(checker, op->results[0]))
+        return;
     bool is_binary = ak_op_is(op, "exp2");
     reach top = top_of(guarded_input(checker, op));
     if (is_binary ? top.value >= 16 : top.value > AK_EXP_LIMIT)
@@ -359,6 +375,77 @@ static void check_log_of_probability(ak_checker *checker, const ak_op *op)
         ak_doubt(finding, ANEKIT_FINDING_NOTE);
 }
 
+/* Core ML computes wider floats on the CPU; the direct routes have only fp16. */
+static bool is_held_in_fp16(const ak_checker *checker, const ak_value *value)
+{
+    return ak_via_coreml(checker) ? value->tensor.type.dtype == ANEKIT_FP16
+                                  : ak_value_is_float(value);
+}
+
+/* Whether an operand is itself too large, or is a mask's fill, which may well overflow. */
+static bool inherits_overflow(ak_checker *checker, const ak_op *op)
+{
+    for (size_t param = 0; op->def->params[param].name; param++) {
+        for (size_t i = 0; i < op->args[param].count; i++) {
+            const ak_value *value = op->args[param].values[i];
+            if (!ak_value_is_float(value))
+                continue;
+            ak_range range = range_of(checker, value);
+            bool is_first_in_fp16 =
+                ak_op_is(op, "cast") && (!value->op || !is_held_in_fp16(checker, value));
+            if (range.least <= -AK_FP16_MAX ||
+                (range.greatest >= FP16_OVERFLOW && !is_first_in_fp16))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool has_wrong_values(const ak_checker *checker, const ak_op *op)
+{
+    size_t count;
+    const ak_finding *items = ak_findings_of(checker->findings, op, &count);
+    for (size_t i = 0; i < count; i++)
+        if (ak_rule_get(items[i].rule)->effect == AK_EFFECT_WRONG &&
+            items[i].severity > ANEKIT_FINDING_NOTE)
+            return true;
+    return false;
+}
+
+static bool is_sum_of_exp(const ak_op *op)
+{
+    return ak_op_among(op, "reduce_sum reduce_log_sum") && ak_op_is(ak_operand(op, 0)->op, "exp");
+}
+
+/* What no narrower rule explains. Bounds say little here, as most sums can overflow. */
+static void check_overflow(ak_checker *checker, const ak_op *op)
+{
+    if (op->result_count != 1 || !is_held_in_fp16(checker, op->results[0]) || op->block_count > 0 ||
+        checker->asks_bounds || ak_op_among(op, "exp exp2"))
+        return;
+    reach top = magnitude_of(range_of(checker, op->results[0]));
+    if (is_sum_of_exp(op)) {
+        ak_range terms = range_of(checker, ak_operand(op, 0));
+        if (terms.certainty == AK_RANGE_ATTAINED && terms.is_uniform && !terms.open_above)
+            top = (reach){terms.greatest * (double)ak_op_reduced_count(op), AK_RANGE_ATTAINED};
+        else if (top.certainty != AK_RANGE_MEASURED)
+            return;
+        else if (ak_op_is(op, "reduce_log_sum"))
+            top.value = exp(range_of(checker, op->results[0]).greatest);
+    } else if (top.certainty != AK_RANGE_MEASURED || isinf(top.value)) {
+        return; /* what is infinite in fp32 too is no fault of fp16 */
+    }
+    if (top.value < FP16_OVERFLOW || has_wrong_values(checker, op) ||
+        inherits_overflow(checker, op))
+        return;
+    ak_finding *finding = flag_reach(checker, op->results[0], "fp16 is infinite above 65504",
+                                     ak_phrase(checker, "this `%s`", op->def->name), top);
+    if (is_sum_of_exp(op)) {
+        finding->topic = "exp";
+        finding->fix = "subtract the maximum before `exp`";
+    }
+}
+
 const ak_rule_check ak_range_checks[] = {
     {AK_RULE_MAC_SATURATION, MACS, check_saturation, .needs_ranges = true},
     {AK_RULE_MAC_UNDERFLOW, MACS, check_underflow, .needs_ranges = true},
@@ -378,5 +465,6 @@ const ak_rule_check ak_range_checks[] = {
      .needs_ranges = true},
     {AK_RULE_LOGSUMEXP_OVERFLOW, "reduce_log_sum_exp", check_log_sum_exp, .needs_ranges = true},
     {AK_RULE_LOG_OF_SOFTMAX, "log", check_log_of_probability, .needs_ranges = true},
+    {AK_RULE_FP16_OVERFLOW, NULL, check_overflow, .needs_ranges = true},
     {0},
 };

@@ -73,6 +73,8 @@ static void flag_dtype(ak_checker *checker, const ak_value *value, const char *w
     ak_finding *finding =
         ak_flag(checker, value, "%s is %s, and the engine computes only in fp16", what, dtype);
     finding->topic = dtype;
+    if (!ak_value_is_float(value))
+        finding->fix = "use fp16, which holds integers up to 2048, or keep this on the CPU";
     /* The compiler accepts fp32 without computing in it, and nobody has tried 16-bit integers. */
     if (has_dtype(value, AK_DTYPE(ANEKIT_FP32) | AK_SHORTS) && !ak_via_coreml(checker))
         ak_doubt(finding, ANEKIT_FINDING_WARNING);

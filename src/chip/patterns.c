@@ -163,15 +163,37 @@ const ak_value *ak_match_square(const ak_op *op)
     return NULL;
 }
 
+static bool is_negligible(const ak_value *value)
+{
+    double scalar;
+    return ak_value_scalar(value, &scalar) && scalar >= 0 && scalar <= 0x1p-25;
+}
+
+const ak_value *ak_match_lost_floor(const ak_op *op)
+{
+    if (ak_op_is(op, "clip"))
+        return is_negligible(ak_op_arg(op, "alpha")) && ak_op_float(op, "beta") >= 1
+                   ? ak_operand(op, 0)
+                   : NULL;
+    for (int param = 0; param < 2 && ak_op_among(op, "add maximum"); param++) {
+        const ak_value *kept = ak_operand(op, param);
+        if (is_negligible(ak_operand(op, 1 - param)) &&
+            kept->tensor.type.rank == op->results[0]->tensor.type.rank)
+            return kept;
+    }
+    return NULL;
+}
+
 const ak_op *ak_match_log_of_softmax(const ak_op *op)
 {
     if (!ak_op_is(op, "log"))
         return NULL;
     const ak_op *source = ak_operand(op, 0)->op;
     for (int step = 0; step < MAX_STEPS && source; step++) {
-        if (!keeps_values(source) && source->def->op_class != AK_CLASS_MOVE)
+        const ak_value *floored = ak_match_lost_floor(source);
+        if (!floored && !keeps_values(source) && source->def->op_class != AK_CLASS_MOVE)
             break;
-        source = ak_operand(source, 0)->op;
+        source = (floored ? floored : ak_operand(source, 0))->op;
     }
     return ak_op_is(source, "softmax") ? source : NULL;
 }

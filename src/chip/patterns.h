@@ -58,6 +58,8 @@ const ak_value *ak_match_square(const ak_op *op);
 /* log-of-softmax: a `log` of a softmax, perhaps reshaped, moved or cast. Returns the softmax, or
  * NULL. */
 const ak_op *ak_match_log_of_softmax(const ak_op *op);
+/* The p of p + 1e-9 or clip(p, 1e-9, 1): a floor for a probability that fp16 rounds to 0. */
+const ak_value *ak_match_lost_floor(const ak_op *op);
 
 /* The axes over which a reduction, a softmax or a norm works, as a bit per axis of `x`. */
 uint32_t ak_op_reduced_axes(const ak_op *op);

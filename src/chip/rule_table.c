@@ -342,6 +342,12 @@ static const ak_rule rules[AK_RULE_END] = {
         "`log` of a probability that underflowed gives -45440",
         "write x - max - log(sum(exp(x - max)))",
         "through Core ML (coremltools#2728)"},
+    [AK_RULE_FP16_OVERFLOW] = {
+        "fp16-overflow", AK_EFFECT_WRONG, AK_ON_ALL, 0, 0,
+        AK_VIA_ANY, AK_MEASURED, AK_KEPT_BY_CHECKER,
+        "the samples take a result beyond 65504, or a bounded sum of `exp` can get there",
+        "scale the values down by a power of two before this op",
+        "on M1 (ane-guide chapter 3); it is the limit of fp16"},
 };
 /* clang-format on */
 

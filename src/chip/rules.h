@@ -62,6 +62,7 @@ typedef enum ak_rule_id {
     AK_RULE_MASK_INFINITE,
     AK_RULE_LOGSUMEXP_OVERFLOW,
     AK_RULE_LOG_OF_SOFTMAX,
+    AK_RULE_FP16_OVERFLOW,
     AK_RULE_END,
 } ak_rule_id;
 

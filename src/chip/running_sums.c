@@ -75,7 +75,7 @@ static void multiply_panel(panel_product *p)
 /* The tensor's own data, or a copy in scratch. NULL when out of memory. */
 static float *as_floats(const ak_call *call, const ak_tensor *tensor)
 {
-    if (tensor->type.dtype == ANEKIT_FP32)
+    if (tensor->type.dtype == ANEKIT_FP32 && (uintptr_t)tensor->data % sizeof(float) == 0)
         return tensor->data;
     ak_tensor copy = {.type = tensor->type};
     copy.type.dtype = ANEKIT_FP32;

@@ -93,6 +93,13 @@ anekit_status ak_diff_open(ak_diff_subject *subject, anekit_device *device,
         options.fallback = "cpu";
     AK_TRY(make_request(device, module, &options, &subject->plain, diags));
 
+    const anekit_placement *placement = anekit_program_placement(subject->plain->program);
+    if (placement && placement->cpu_flops > placement->engine_flops)
+        ak_report(diags, ANEKIT_SEVERITY_WARNING, "mostly-on-cpu", NULL,
+                  "only %.0f%% of the FLOPs run on the engine, so the comparison says little "
+                  "about it",
+                  100 * placement->engine_flops / (placement->engine_flops + placement->cpu_flops));
+
     const ak_func *written;
     ak_module *fixed;
     AK_TRY(ak_module_find(module, options.function, &written, diags));

@@ -1,4 +1,5 @@
 /* Telling an op's own fault from error that it inherited, and from faults that do no harm. */
+#include "base/fp16.h"
 #include "chip/patterns.h"
 #include "chip/running_sums.h"
 #include "chip/samples.h"
@@ -28,6 +29,23 @@ typedef struct judge {
     anekit_diags *diags;
 } judge;
 
+/* ak_get, with the usual types inline: every element of every value comes through here. */
+static inline double element_at(const ak_tensor *tensor, size_t index)
+{
+    const char *bytes = tensor->data;
+    if (tensor->type.dtype == ANEKIT_FP32) {
+        float element;
+        memcpy(&element, bytes + index * sizeof element, sizeof element);
+        return element;
+    }
+    if (tensor->type.dtype == ANEKIT_FP16) {
+        uint16_t bits;
+        memcpy(&bits, bytes + index * sizeof bits, sizeof bits);
+        return ak_fp16_to_float(bits);
+    }
+    return ak_get(tensor, index);
+}
+
 typedef struct size {
     double rms, peak; /* of the finite elements, and never below LEAST_SCALE */
 } size;
@@ -37,7 +55,7 @@ static size size_of(const ak_tensor *tensor)
     double total = 0, peak = LEAST_SCALE;
     size_t finite_count = 0;
     for (size_t i = 0, count = ak_count(tensor); i < count; i++) {
-        double element = ak_get(tensor, i);
+        double element = element_at(tensor, i);
         if (isfinite(element)) {
             total += element * element;
             peak = AK_MAX(peak, fabs(element));
@@ -66,9 +84,9 @@ static double own_error(const ak_value *value, const ak_tensor *wanted, const ak
          is_aligned = ak_shape_equal(&wanted->type, &exact->type);
     double scale = is_float ? size_of(wanted).rms : 1, largest = 0;
     for (size_t i = 0, count = ak_count(wanted); i < count; i++) {
-        double a = ak_get(wanted, i), b = ak_get(got, i);
+        double a = element_at(wanted, i), b = element_at(got, i);
         double error = is_float ? element_error(a, b, scale) : fabs(a - b);
-        if (error > largest && (!isnan(a) || (is_aligned && isnan(ak_get(exact, i))))) {
+        if (error > largest && (!isnan(a) || (is_aligned && isnan(element_at(exact, i))))) {
             largest = error;
             *worst = i;
         }
@@ -130,7 +148,7 @@ static double total_error(const judge *j, const ak_value *value, const ak_tensor
     double total = 0, largest = 0;
     size_t count = ak_count(exact);
     for (size_t i = 0; i < count; i++) {
-        double error = element_error(ak_get(exact, i), ak_get(got, i), scale.peak);
+        double error = element_error(element_at(exact, i), element_at(got, i), scale.peak);
         total += error * error;
         largest = AK_MAX(largest, error);
     }

@@ -123,11 +123,46 @@ static const ak_finding *find_cause(const ak_findings *findings, const ak_op *op
         ak_rule_id rule = items[i].rule;
         bool fits =
             on_chip ? ak_rule_get(rule)->effect == AK_EFFECT_WRONG || rule == AK_RULE_SQRT_FUSION
-                    : rule == AK_RULE_EXP_OVERFLOW || rule == AK_RULE_SQUARE_OVERFLOW;
-        if (fits && (!cause || items[i].severity > cause->severity))
+                    : rule == AK_RULE_EXP_OVERFLOW || rule == AK_RULE_SQUARE_OVERFLOW ||
+                          rule == AK_RULE_FP16_OVERFLOW;
+        bool is_beyond_the_sample =
+            items[i].severity == ANEKIT_FINDING_NOTE && items[i].certainty == AK_RANGE_ATTAINED;
+        if (fits && !is_beyond_the_sample && (!cause || items[i].severity > cause->severity))
             cause = &items[i];
     }
     return cause;
+}
+
+/* A mask's infinite fill can go wrong before it gets to the softmax, as in (1 - mask) * -inf. */
+static const ak_finding *find_mask(const ak_findings *findings, ak_ranges *ranges,
+                                   const ak_value *value)
+{
+    const ak_value *fill = ak_ranges_bound(ranges, value).infinity;
+    for (size_t i = 0; fill && i < findings->count; i++)
+        if (findings->items[i].rule == AK_RULE_MASK_INFINITE && findings->items[i].value == fill)
+            return &findings->items[i];
+    return NULL;
+}
+
+static bool is_tie(const ak_op *op, const anekit_diff_fault *fault)
+{
+    return ak_op_is(op, "round") && fault->operand_count > 0 &&
+           fabs(fault->operands[0]->least - fault->got) == 0.5;
+}
+
+/* For a fault that the checker does not foresee. */
+static void describe_by_values(report *r, const ak_op *op, bool on_chip, anekit_diff_fault *fault)
+{
+    const char *what = "is wrong on its own inputs, by more than rounding to fp16 explains";
+    if (on_chip && isnan(fault->wanted)) {
+        what = "gives NaN in fp32, which the engine never does";
+        fault->rule = ak_rule_get(AK_RULE_NAN_LOST)->id;
+        fault->fix = "keep the operands in the range where the op is defined";
+    } else if (is_tie(op, fault)) {
+        what = "sends a tie away from zero here, and to the even neighbour in fp32";
+        fault->fix = "if ties matter, write floor(x + 0.5), which is the same everywhere";
+    }
+    fault->message = checked(r, ak_arena_format(&r->arena, "`%s` %s", op->def->name, what));
 }
 
 static void set_cause(report *r, const ak_func *func, const ak_value *value,
@@ -135,14 +170,8 @@ static void set_cause(report *r, const ak_func *func, const ak_value *value,
 {
     const ak_op *op = cause ? cause->blamed : value->op;
     set_place(r, func, op, op == value->op ? value->name : ak_op_label(op), fault);
-    if (!cause) {
-        fault->message = checked(
-            r, ak_arena_format(
-                   &r->arena,
-                   "`%s` is wrong on its own inputs, by more than rounding to fp16 explains",
-                   op->def->name));
+    if (!cause)
         return;
-    }
     const ak_rule *rule = ak_rule_get(cause->rule);
     fault->rule = rule->id;
     fault->message = keep_text(r, cause->message);
@@ -179,9 +208,17 @@ static anekit_status add_fault(report *r, const ak_diff_subject *subject,
     ak_findings findings;
     AK_TRY(ak_samples_measure(subject->func, sample, 1, &ranges, diags));
     anekit_status status = ak_check(subject->func, ranges, target, &findings, diags);
-    if (status == ANEKIT_OK)
-        set_cause(r, subject->func, culprit->value,
-                  find_cause(&findings, culprit->value->op, subject->target.chip != NULL), &fault);
+    if (status == ANEKIT_OK) {
+        bool on_chip = subject->target.chip != NULL;
+        const ak_finding *cause = is_tie(culprit->value->op, &fault)
+                                      ? NULL
+                                      : find_cause(&findings, culprit->value->op, on_chip);
+        if (!cause && isnan(fault.wanted))
+            cause = find_mask(&findings, ranges, culprit->value);
+        set_cause(r, subject->func, culprit->value, cause, &fault);
+        if (!cause)
+            describe_by_values(r, culprit->value->op, on_chip, &fault);
+    }
     ak_findings_free(&findings);
     ak_ranges_destroy(ranges);
     r->result.first = KEEP(r, fault);

@@ -300,6 +300,11 @@ EXAMPLES = {
     ],
     "sdpa-mask": [("m4", "warning", MASKED), ("m2", "note", MASKED), ("m4", None, attention(4))],
     "mac-saturation": [
+        (
+            "m4",
+            "warning",
+            chain(clip("x", 0, 70), "[1,1] = matmul(x=a, y=a, transpose_y=bool(true))"),
+        ),
         ("m1", "warning", dot([1] * 33)),
         ("m1", "warning", dot([-1] * 33, call="matmul(x=x, y=w)", shape="{},1")),
         ("m1", "warning", dot([1] * 33, call="matmul(x=w, y=x, transpose_y=bool(true))")),
@@ -391,6 +396,7 @@ EXAMPLES = {
     "round-large": [
         ("m5", "warning", unary("round(x=x)", -1024, 0)),
         ("m5", None, unary("round(x=x)", -1023, 1023)),
+        ("m5", None, unary("round(x=x)", 2048, 4000)),
         (
             "m5",
             None,
@@ -431,6 +437,9 @@ EXAMPLES = {
     "exp-overflow": [
         ("m4", "warning", unary("exp(x=x)", 0, 11.094)),
         ("m4", "warning", unary("exp2(x=x)", 0, 16)),
+        ("m4", None, chain("exp(x=x)", "add(x=#1, y=a)", "real_div(x=x, y=b)")),
+        ("m4", "warning", chain("exp(x=x)", "add(x=#1, y=a)", "real_div(x=a, y=b)")),
+        ("m4", "warning", chain(clip("x", 0, 6), "add(x=a, y=a)", "exp(x=b)")),
         ("m4", None, unary("exp(x=x)", -100, 11.086)),
         ("m4", None, chain(MAX, "sub(x=x, y=a)", "exp(x=b)")),
     ],
@@ -501,6 +510,14 @@ EXAMPLES = {
         ("m4", "warning", chain("sigmoid(x=x)", LOG)),
         ("m4", None, chain("softmax(x=x)", "log(x=a, epsilon=#0.0001)")),
         ("m4", None, chain("tanh(x=x)", "softmax(x=a)", "log(x=b)")),
+        ("m4", "warning", chain("softmax(x=x)", "add(x=#1e-9, y=a)", "log(x=b)")),
+        ("m4", "warning", chain("softmax(x=x)", clip("a", 1e-12, 1), "log(x=b)")),
+        ("m4", None, chain("softmax(x=x)", "add(x=a, y=#0.0001)", "log(x=b)")),
+    ],
+    "fp16-overflow": [
+        ("m4", "warning", chain(clip("x", 0, 10), "exp(x=a)", SUM.replace("=x", "=b"))),
+        ("m4", None, chain(clip("x", 0, 9), "exp(x=a)", SUM.replace("=x", "=b"))),
+        ("m4", None, chain(SUM)),
     ],
 }
 

@@ -201,3 +201,41 @@ def test_what_the_chip_refuses_is_an_error(anekit, corpus):
     result = anekit("diff", corpus / "mlmodelc/silero_vad_v6.mlmodelc", "--device", "sim:m4")
     assert result.returncode == 1
     assert "--fallback cpu" in result.stderr
+
+
+@pytest.mark.parametrize("device", ["sim:m4", "ref"])
+def test_a_result_beyond_fp16_has_a_rule(anekit, tmp_path, device):
+    program = Program(tmp_path)
+    x = program.input(halves([[40000, 1]]))
+    total = program.op("add", (1, 2), x=x, y=x)
+    y = program.op("mul", (1, 2), x=total, y=halves(0.25))
+    first = diff_program(anekit, program, device, y)["first"]
+    assert (first["name"], first["rule"], first["got"]) == (total, "fp16-overflow", "inf")
+    checked = anekit("check", program.write(y), "--samples", tmp_path, "--json").stdout
+    [found] = [f for f in json.loads(checked)["findings"] if f["severity"] == "warning"]
+    assert (found["name"], found["rule"], found["count"]) == (total, "fp16-overflow", 1)
+
+
+def test_zero_times_an_infinite_fill_is_blamed_on_the_fill(anekit, tmp_path):
+    program = Program(tmp_path)
+    scores, hidden = program.input(halves([[1, 2, 3]])), program.input(halves([[0, 0, 1]]))
+    mask = program.op("mul", (1, 3), x=hidden, y=halves(-np.inf))
+    y = program.op("softmax", (1, 3), x=program.op("add", (1, 3), x=scores, y=mask), axis=-1)
+    first = diff_program(anekit, program, "sim:m4", y)["first"]
+    assert (first["op"], first["rule"]) == ("const", "mask-infinite")
+
+
+@pytest.mark.parametrize(("op", "x", "words"), [("sqrt", -1, "NaN"), ("round", 2.5, "a tie")])
+def test_says_what_the_values_show(anekit, tmp_path, op, x, words):
+    program = Program(tmp_path)
+    y = program.op(op, (1, 2), x=program.input(halves([[x, 4]])))
+    assert words in diff_program(anekit, program, "sim:m4", y)["first"]["message"]
+
+
+def test_warns_when_the_engine_ran_little(anekit, tmp_path):
+    program = Program(tmp_path)
+    y = program.op("tanh", (1, 2), "fp32", x=program.input(np.ones((1, 2), np.float32)))
+    model = program.write(program.op("exp", (1, 2), "fp32", x=y))
+    result = anekit("diff", model, "--device", "sim:m4", "--route", "coreml", check=True)
+    assert "only 0% of the FLOPs" in result.stderr
+    assert result.stderr.count("on the CPU") == 1

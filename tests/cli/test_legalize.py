@@ -162,3 +162,21 @@ def test_the_corpus_is_left_with_integer_errors_only(anekit, corpus, tmp_path, c
         for left in legalize(anekit, model, chip, tmp_path, *flags)[1]["remaining"]:
             if left["severity"] == "error":
                 assert "int32" in left["message"] or "topk" in left["message"], (model.name, left)
+
+
+@pytest.mark.parametrize("form", ["reduce_sum", "reduce_log_sum", "floored softmax"])
+def test_repairs_logarithms_that_are_written_out(anekit, tmp_path, form):
+    program = Program(tmp_path)
+    x = halves([[10, 10, 10, 10, -20]])
+    wanted = np.log(np.exp(x.astype(float)).sum(keepdims=True))
+    if form == "floored softmax":
+        wanted = x - wanted
+        y = program.op("softmax", x.shape, x=program.input(x), axis=-1)
+        y = program.op("add", x.shape, x=halves(1e-9), y=y)
+    else:
+        y = program.op("exp", x.shape, x=program.input(x))
+        y = program.op(form, (1, 1), x=y, axes=np.array([1], np.int32), keep_dims=True)
+    if form != "reduce_log_sum":
+        y = program.op("log", wanted.shape, x=y, epsilon=halves(0))
+    found = run_file(anekit, program.write(y), "sim:m4", program.inputs, tmp_path)[y]
+    np.testing.assert_allclose(found, wanted, rtol=2e-3)

@@ -137,7 +137,7 @@ static void the_manual_is_current(void **state)
 static void every_rule_is_found_by_its_id(void **state)
 {
     (void)state;
-    assert_int_equal(AK_RULE_END, 55);
+    assert_int_equal(AK_RULE_END, 56);
     for (int id = AK_RULE_NONE + 1; id < AK_RULE_END; id++) {
         const ak_rule *rule = ak_rule_get((ak_rule_id)id);
         assert_int_equal(ak_rule_find(rule->id, strlen(rule->id)), id);

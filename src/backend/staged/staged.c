@@ -149,7 +149,7 @@ static anekit_status compile_stages(staged_device *device, ak_staged_plan *plan,
     return ANEKIT_OK;
 }
 
-/* One note for each kind of op under each rule. */
+/* One note for each rule; where the chip lacks the op, for each kind of op. */
 static anekit_status note_fallbacks(const ak_partition *partition, anekit_diags *diags)
 {
     const anekit_placement *placement = &partition->placement;
@@ -161,7 +161,8 @@ static anekit_status note_fallbacks(const ak_partition *partition, anekit_diags 
         const anekit_fallback *item = placement->fallbacks[i];
         if (!item->rule)
             continue;
-        const char *key = ak_arena_format(&arena, "%s %s", item->rule, item->op);
+        bool is_missing = ak_streq(item->rule, ak_rule_get(AK_RULE_OP_UNSUPPORTED)->id);
+        const char *key = ak_arena_format(&arena, "%s %s", item->rule, is_missing ? item->op : "");
         size_t *count = key ? ak_map_get_name(&counts_by_key, key) : NULL;
         ok = count || (key && ak_map_put_name(&counts_by_key, key, &counts[i]));
         ++*(count ? count : &counts[i]);

@@ -45,6 +45,9 @@ static ak_value *shift_log_sum_exp(ak_legalizer *z, const ak_op *op)
 /* The logarithm of a softmax or a sigmoid, taken through the moves and casts that follow it. */
 static ak_value *log_of_probability(ak_emitter *e, const ak_op *op)
 {
+    const ak_value *floored = ak_match_lost_floor(op);
+    if (floored)
+        return log_of_probability(e, floored->op);
     if (!ak_op_among(op, "softmax sigmoid")) {
         ak_value *moved = log_of_probability(e, ak_operand(op, 0)->op);
         if (op->result_count != 1 || ak_op_is(op, "pad") || !moved)
@@ -67,12 +70,14 @@ static ak_value *stable_log(ak_legalizer *z, const ak_op *op)
     return log_of_probability(&z->emitter, ak_operand(op, 0)->op);
 }
 
-/* The argument of an `exp` that may overflow, or NULL. */
-static ak_value *risky_exponent(ak_legalizer *z, const ak_value *value)
+/* The argument of an `exp` that may overflow, alone or in `sum`; else NULL. */
+static ak_value *risky_exponent(ak_legalizer *z, const ak_value *value, const ak_op *sum)
 {
-    const ak_finding *finding =
-        ak_op_is(value->op, "exp") ? ak_findings_find(&z->findings, value->op, AK_RULE_EXP_OVERFLOW)
-                                   : NULL;
+    if (!ak_op_is(value->op, "exp"))
+        return NULL;
+    const ak_finding *finding = ak_findings_find(&z->findings, sum, AK_RULE_FP16_OVERFLOW);
+    if (!finding)
+        finding = ak_findings_find(&z->findings, value->op, AK_RULE_EXP_OVERFLOW);
     bool is_ruled_out = finding && finding->severity == ANEKIT_FINDING_NOTE &&
                         finding->certainty != AK_RANGE_GROWN &&
                         z->emitter.target.route == AK_ROUTE_COREML;
@@ -86,7 +91,7 @@ static ak_value *stable_log_of_exp(ak_legalizer *z, const ak_op *op)
     if (!ak_op_among(sum, "add reduce_sum") || ak_op_float(op, "epsilon") > AK_LEAST_FP16)
         return NULL;
     for (int param = 0; param < (ak_op_is(sum, "add") ? 2 : 1); param++) {
-        ak_value *x = risky_exponent(z, ak_operand(sum, param));
+        ak_value *x = risky_exponent(z, ak_operand(sum, param), sum);
         double other;
         if (x && ak_op_is(sum, "reduce_sum"))
             return log_sum_exp_like(&z->emitter, sum, x);
@@ -97,6 +102,12 @@ static ak_value *stable_log_of_exp(ak_legalizer *z, const ak_op *op)
     return NULL;
 }
 
+static ak_value *stable_log_sum(ak_legalizer *z, const ak_op *op)
+{
+    ak_value *x = risky_exponent(z, ak_operand(op, 0), op);
+    return x ? log_sum_exp_like(&z->emitter, op, x) : NULL;
+}
+
 /* exp(x) / sum(exp(x)), written out. */
 static ak_value *stable_quotient(ak_legalizer *z, const ak_op *op)
 {
@@ -105,7 +116,7 @@ static ak_value *stable_quotient(ak_legalizer *z, const ak_op *op)
     if (!ak_op_is(sum, "reduce_sum") || ak_operand(sum, 0) != ak_operand(op, 0) ||
         !ak_op_int(sum, "keep_dims"))
         return NULL;
-    ak_value *x = risky_exponent(z, ak_operand(op, 0));
+    ak_value *x = risky_exponent(z, ak_operand(op, 0), sum);
     uint32_t axes = ak_op_reduced_axes(sum);
     if (!x || !axes)
         return NULL;
@@ -220,6 +231,7 @@ const ak_rewrite ak_stable_rewrites[] = {
     {AK_RULE_LOGSUMEXP_OVERFLOW, NULL, shift_log_sum_exp, "subtracts the maximum first", SAFE},
     {AK_RULE_LOG_OF_SOFTMAX, NULL, stable_log, "takes the logarithm from the logits", SAFE},
     {AK_RULE_EXP_OVERFLOW, "log", stable_log_of_exp, "avoids the large `exp`", SEARCH},
+    {AK_RULE_EXP_OVERFLOW, "reduce_log_sum", stable_log_sum, "subtracts the maximum first", SEARCH},
     {AK_RULE_EXP_OVERFLOW, "real_div", stable_quotient, "subtracts the maximum first", SEARCH},
     {AK_RULE_ROUND_LARGE, NULL, guard_round, "leaves values of 1024 or more as they are",
      SAFE | AK_ONCE},
