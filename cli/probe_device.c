@@ -2,6 +2,7 @@
 #include "child.h"
 #include "probe.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #define DESCRIBE "describe"
@@ -167,6 +168,9 @@ int probe_device(cli_context *cli)
     double seconds = 60;
     json_t *report;
     CLI_TRY(cli_number(cli, "timeout", 0.1, 3600, &seconds));
+    /* Before anything can open a file under that number. */
+    if (cli_has(cli, "child") && fcntl(CLI_CHILD_CHANNEL, F_SETFD, FD_CLOEXEC) != 0)
+        return cli_usage(cli, "--child is for the probe's own use");
     CLI_TRY(probe_origin(cli, &report));
     if (cli_has(cli, "child"))
         return be_child(cli, cli_value(cli, "child"));

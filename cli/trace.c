@@ -96,14 +96,15 @@ static int prepare_mil_folder(cli_context *cli)
     unsetenv(ANEKIT_TRACE_MIL_VARIABLE);
     if (!folder)
         return CLI_OK;
-    char *path = cli_format(cli, "%s/", folder);
-    for (char *slash = path; *folder && (slash = strchr(slash + 1, '/'));) {
+    if (!*folder)
+        return cli_usage(cli, "--save-mil needs a folder");
+    char *path = cli_format(cli, "%s/.", folder);
+    bool is_there = true;
+    for (char *slash = path; is_there && (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        if (mkdir(path, 0777) != 0 && access(path, F_OK) != 0 && errno != ENOENT)
-            break;
-        *slash = '/';
+        is_there = access(path, F_OK) == 0 || mkdir(path, 0777) == 0 || errno == EEXIST;
     }
-    if (access(*folder ? cli_format(cli, "%s/.", folder) : "", W_OK) != 0)
+    if (!is_there || access(path, W_OK) != 0)
         return cli_fail(cli, "%s: cannot write to this folder: %s", folder, strerror(errno));
     return set_path_variable(cli, ANEKIT_TRACE_MIL_VARIABLE, folder);
 }

@@ -97,6 +97,7 @@ def test_a_damaged_listing_is_refused(anekit, saved, tmp_path, content, message)
     [
         "probe",
         "probe chips",
+        "probe device --child chaining",
         "probe device x",
         "probe power --against x",
         "probe power --seconds 0",

@@ -21,7 +21,7 @@ bool ak_trace_open_log(void)
 json_t *ak_trace_text(const char *text)
 {
     json_t *value = text ? json_string(text) : json_null();
-    if (value)
+    if (value || !text)
         return value;
     ak_text ascii = {0};
     for (; *text; text++)
