@@ -82,8 +82,12 @@ int cli_parse(cli_context *cli, int argc, char **argv)
 
 void cli_print_help(const cli_command *command)
 {
-    printf("%s\n\nUsage: anekit %s %s%s[OPTIONS]\n\nOptions:\n", command->summary, command->name,
-           command->operands, *command->operands ? " " : "");
+    printf("%s\n\nUsage: anekit %s ", command->summary, command->name);
+    /* Nothing after "--" is an option of ours. */
+    if (strncmp(command->operands, "-- ", 3) == 0)
+        printf("[OPTIONS] %s\n\nOptions:\n", command->operands);
+    else
+        printf("%s%s[OPTIONS]\n\nOptions:\n", command->operands, *command->operands ? " " : "");
     const cli_flag *flag;
     for (size_t i = 0; (flag = flag_at(command, i)); i++) {
         int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("  ");
