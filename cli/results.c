@@ -1,9 +1,7 @@
 #include "results.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum {
     CHUNK = 2048,
@@ -101,21 +99,6 @@ void cli_compare_results(cli_results *results, const cli_results *reference, con
         got->error = label && wanted_label ? strcmp(label, wanted_label) != 0
                                            : relative_error(&got->array, &wanted->array);
     }
-}
-
-int cli_make_folder(cli_context *cli, const char *path)
-{
-    char *prefix = cli_format(cli, "%s/", path);
-    struct stat info;
-    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        int cause = mkdir(prefix, 0777) == 0 ? 0 : errno;
-        if (cause && !(stat(prefix, &info) == 0 && S_ISDIR(info.st_mode)))
-            return cli_fail(cli, "cannot create the folder %s: %s", prefix,
-                            cause == EEXIST ? "a file has that name" : strerror(cause));
-        *slash = '/';
-    }
-    return *path ? CLI_OK : cli_usage(cli, "the folder's name is empty");
 }
 
 int cli_save_results(cli_context *cli, const cli_results *results, const char *folder)

@@ -2,6 +2,7 @@
 #ifndef ANEKIT_CLI_RESULTS_H
 #define ANEKIT_CLI_RESULTS_H
 
+#include "files.h"
 #include "model.h"
 
 typedef struct cli_result {
@@ -26,8 +27,5 @@ void cli_compare_results(cli_results *results, const cli_results *reference, con
 int cli_save_results(cli_context *cli, const cli_results *results, const char *folder);
 void cli_print_results(cli_context *cli, const cli_results *results);
 json_t *cli_results_json(const cli_results *results, anekit_port_kind kind);
-
-/* Creates a folder and those above it. */
-int cli_make_folder(cli_context *cli, const char *path);
 
 #endif

@@ -1,5 +1,6 @@
 /* anekit trace. Starts a program with the tracer inserted, and follows the tracer's log. */
 #include "child.h"
+#include "files.h"
 #include "trace_report.h"
 
 #include <errno.h>
@@ -40,7 +41,7 @@ typedef struct session {
     char *log_path, *line;
     size_t line_capacity;
     const char *output;
-    char *draft; /* what becomes the output, or NULL */
+    cli_draft *draft; /* what becomes the output, or NULL */
 } session;
 
 static volatile sig_atomic_t signal_to_pass_on;
@@ -52,10 +53,8 @@ static void close_session(void *object)
         fclose(s->log);
         unlink(s->log_path);
     }
-    if (s->report.out)
+    if (s->report.out && !s->draft)
         fclose(s->report.out);
-    if (s->draft)
-        unlink(s->draft);
     free(s->line);
 }
 
@@ -98,13 +97,8 @@ static int prepare_mil_folder(cli_context *cli)
         return CLI_OK;
     if (!*folder)
         return cli_usage(cli, "--save-mil needs a folder");
-    char *path = cli_format(cli, "%s/.", folder);
-    bool is_there = true;
-    for (char *slash = path; is_there && (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        is_there = access(path, F_OK) == 0 || mkdir(path, 0777) == 0 || errno == EEXIST;
-    }
-    if (!is_there || access(path, W_OK) != 0)
+    CLI_TRY(cli_make_folder(cli, folder));
+    if (access(folder, W_OK) != 0)
         return cli_fail(cli, "%s: cannot write to this folder: %s", folder, strerror(errno));
     return set_path_variable(cli, ANEKIT_TRACE_MIL_VARIABLE, folder);
 }
@@ -131,17 +125,14 @@ static int open_log(cli_context *cli, session *s)
 static int open_output(cli_context *cli, session *s)
 {
     struct stat existing;
-    int descriptor;
     if (!s->output) {
-        descriptor = dup(cli->json ? STDOUT_FILENO : STDERR_FILENO);
-    } else if (!*s->output || (lstat(s->output, &existing) == 0 && !S_ISREG(existing.st_mode))) {
-        descriptor = open(s->output, O_WRONLY | O_TRUNC);
+        s->report.out = private_stream(dup(cli->json ? STDOUT_FILENO : STDERR_FILENO), "w");
+    } else if (lstat(s->output, &existing) == 0 && !S_ISREG(existing.st_mode)) {
+        s->report.out = private_stream(open(s->output, O_WRONLY | O_TRUNC), "w");
     } else {
-        char *draft = cli_format(cli, "%s.%ld.part", s->output, (long)getpid());
-        descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL, 0666);
-        s->draft = descriptor >= 0 ? draft : NULL;
+        errno = cli_draft_open(cli, s->output, &s->draft);
+        s->report.out = s->draft->stream;
     }
-    s->report.out = private_stream(descriptor, "w");
     if (!s->report.out)
         return cli_fail(cli, "%s: cannot be written: %s", s->output ? s->output : "the trace",
                         strerror(errno));
@@ -150,14 +141,15 @@ static int open_output(cli_context *cli, session *s)
 
 static int close_output(cli_context *cli, session *s)
 {
-    bool is_written = !ferror(s->report.out);
-    errno = EIO;
-    is_written &= fclose(s->report.out) == 0;
+    int error = ferror(s->report.out) ? EIO : 0;
+    if (s->draft)
+        error = cli_draft_publish(s->draft);
+    else if (fclose(s->report.out) != 0)
+        error = errno;
     s->report.out = NULL;
-    if (!is_written || (s->draft && rename(s->draft, s->output) != 0))
+    if (error)
         return cli_fail(cli, "%s: cannot be written: %s", s->output ? s->output : "the trace",
-                        strerror(errno));
-    s->draft = NULL;
+                        strerror(error));
     return CLI_OK;
 }
 

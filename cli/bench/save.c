@@ -1,10 +1,8 @@
+#include "../files.h"
 #include "page.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static int check_target(cli_context *cli, const char *path, const bench_record *records,
                         size_t count)
@@ -27,22 +25,12 @@ int bench_save(cli_context *cli, const char *path, bench_writer *write, const be
                size_t count)
 {
     CLI_TRY(check_target(cli, path, records, count));
-    /* A link stays a link: the file behind it is replaced. */
-    char *resolved = realpath(path, NULL);
-    cli_defer(cli, free, resolved);
-    const char *target = resolved ? resolved : path;
-    const char *draft = cli_format(cli, "%s.%ld.tmp", target, (long)getpid());
-    FILE *out = fopen(draft, "wx");
-    if (!out)
-        return cli_fail(cli, "cannot write %s: %s", path, strerror(errno));
-    if (write)
-        write(cli, out, records, count);
-    bool is_whole = fflush(out) == 0 && !ferror(out) && (!write || fsync(fileno(out)) == 0);
-    is_whole = fclose(out) == 0 && is_whole;
-    if (is_whole && write && rename(draft, target) == 0)
-        return CLI_OK;
-    int error = errno;
-    unlink(draft);
-    return is_whole && !write ? CLI_OK
-                              : cli_fail(cli, "cannot write %s: %s", path, strerror(error));
+    cli_draft *draft;
+    int error = cli_draft_open(cli, path, &draft);
+    if (!error && write) {
+        write(cli, draft->stream, records, count);
+        error = cli_draft_publish(draft);
+    }
+    cli_draft_discard(draft);
+    return error ? cli_fail(cli, "cannot write %s: %s", path, strerror(error)) : CLI_OK;
 }

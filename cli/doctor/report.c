@@ -1,11 +1,9 @@
 /* The report, on the screen and in its file. */
+#include "../files.h"
 #include "doctor.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     MOST_LOG_LINES = 5
@@ -43,34 +41,14 @@ void doctor_print_check(cli_context *cli, const json_t *entry)
     fflush(stdout);
 }
 
-static bool write_all(int descriptor, const json_t *report)
-{
-    FILE *stream = fdopen(descriptor, "w");
-    if (!stream) {
-        close(descriptor);
-        return false;
-    }
-    mode_t mask = umask(0);
-    umask(mask);
-    (void)fchmod(descriptor, 0666 & ~mask);
-    bool is_written = json_dumpf(report, stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0 &&
-                      fputc('\n', stream) != EOF && fflush(stream) == 0 && fsync(descriptor) == 0;
-    return fclose(stream) == 0 && is_written;
-}
-
 int doctor_save(cli_context *cli, const json_t *report, const char *path)
 {
-    /* Renaming would put a file in the place of a device or a pipe. */
-    struct stat existing;
-    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
-        return S_ISDIR(existing.st_mode) ? EISDIR : ENOTSUP;
-    char *draft = cli_format(cli, "%s.XXXXXX", path);
-    int descriptor = mkstemp(draft);
-    if (descriptor < 0)
-        return errno;
-    if (write_all(descriptor, report) && rename(draft, path) == 0)
-        return 0;
-    int error = errno ? errno : EIO;
-    unlink(draft);
-    return error;
+    cli_draft *draft;
+    int error = cli_draft_open(cli, path, &draft);
+    if (error)
+        return error;
+    if (json_dumpf(report, draft->stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) != 0)
+        return errno ? errno : EIO;
+    fputc('\n', draft->stream);
+    return cli_draft_publish(draft);
 }
