@@ -25,6 +25,8 @@ typedef struct verdict {
 
 static int read_options(cli_context *cli, anekit_check_options *options)
 {
+    if (cli_value_count(cli, "chip") > 1)
+        return cli_usage(cli, "--chip is given more than once; name one chip, or all");
     *options = (anekit_check_options){sizeof *options, cli_value(cli, "chip"),
                                       cli_value(cli, "route"), cli_value(cli, "function")};
     options->ignore_count = cli_value_count(cli, "ignore");

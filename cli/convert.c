@@ -2,6 +2,7 @@
 #include "model.h"
 
 #include <string.h>
+#include <strings.h>
 
 /* How many places a line of the table names. --json has them all. */
 #define MOST_PLACES 3
@@ -9,7 +10,7 @@
 static const cli_flag convert_flags[] = {
     {"output", "OUT", "where to write; .mil, .mlmodelc or .mlpackage picks the format", 'o'},
     {"force", NULL, "replace what is at OUT"},
-    {"legalize", "CHIP", "rewrite the model so that this chip takes it and computes it well"},
+    {"legalize", "CHIP", "rewrite the model for this chip; with --route coreml, all is every chip"},
     {"route", "NAME",
      "client, memory or e5rt; coreml repairs only wrong values, and keeps the ports"},
     {0},
@@ -41,6 +42,12 @@ static int legalize(cli_context *cli, cli_model *model, legalized *out)
     cli_defer(cli, release_module, out->module);
     cli_defer(cli, release_changes, out->changes);
     anekit_check_options check = {sizeof check, options.chip, options.route};
+    /* The samples still fit where the ports are unchanged, but they are for one function only. */
+    if (options.route && strcasecmp(options.route, "coreml") == 0 &&
+        anekit_module_function_count(out->module) == 1) {
+        check.samples = options.samples;
+        check.sample_count = options.sample_count;
+    }
     CLI_TRY(cli_status(anekit_check(out->module, &check, &out->report, cli->diags)));
     cli_defer(cli, release_report, out->report);
     return CLI_OK;
@@ -219,6 +226,11 @@ static int check_usage(cli_context *cli)
         if (cli_has(cli, needing[i]))
             return cli_usage(cli, "--%s needs --legalize CHIP", needing[i]);
     }
+    const char *name = cli_value(cli, "legalize");
+    const anekit_chip *chip;
+    if (name && strcasecmp(name, "all") != 0 &&
+        anekit_chip_find(name, &chip, cli->diags) != ANEKIT_OK)
+        return CLI_USAGE;
     return cli_has(cli, "output") ? CLI_OK : cli_usage(cli, "'convert' needs -o OUT");
 }
 

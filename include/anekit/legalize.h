@@ -9,7 +9,7 @@
 
 typedef struct anekit_legalize_options {
     size_t size;
-    const char *chip; /* required */
+    const char *chip; /* required; on the coreml route it may be "all" */
     /* "client" (or NULL), "memory" or "e5rt": the result has fixed shapes and the chip's ports.
      * "coreml": only ops that give wrong values change, and the interface stays as it is. */
     const char *route;

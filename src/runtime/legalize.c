@@ -7,6 +7,7 @@
 #include <anekit/legalize.h>
 
 #include <stdlib.h>
+#include <strings.h>
 
 struct anekit_changes {
     ak_changes found; /* its arena owns the rest */
@@ -113,6 +114,25 @@ static anekit_status legalize_function(const ak_func *func, const anekit_legaliz
     return status;
 }
 
+/* An app ships one model to every chip. A repair is right anywhere, so they can be piled up. */
+static anekit_status repair_for_every_chip(const ak_func *func,
+                                           const anekit_legalize_options *options,
+                                           anekit_changes *changes, ak_module **out,
+                                           anekit_diags *diags)
+{
+    ak_module *latest = NULL;
+    for (int generation = 0; generation < AK_GENERATION_COUNT; generation++) {
+        ak_module *before = latest;
+        ak_target target = {ak_chip_of((ak_generation)generation), AK_ROUTE_COREML};
+        anekit_status status = legalize_function(before ? before->funcs[0] : func, options, target,
+                                                 changes, &latest, diags);
+        anekit_module_destroy(before);
+        AK_TRY(status);
+    }
+    *out = latest;
+    return ANEKIT_OK;
+}
+
 static anekit_status legalize_module(const ak_module *module,
                                      const anekit_legalize_options *options, ak_target target,
                                      anekit_changes *changes, ak_module **out, anekit_diags *diags)
@@ -127,8 +147,10 @@ static anekit_status legalize_module(const ak_module *module,
         const ak_func *func = module->funcs[i];
         if (func != chosen && !keeps_all)
             continue;
-        status = legalize_function(func, func == chosen ? options : &(anekit_legalize_options){0},
-                                   target, changes, &parts[i], diags);
+        const anekit_legalize_options *own =
+            func == chosen ? options : &(anekit_legalize_options){0};
+        status = target.chip ? legalize_function(func, own, target, changes, &parts[i], diags)
+                             : repair_for_every_chip(func, own, changes, &parts[i], diags);
         if (status == ANEKIT_OK)
             all.funcs[all.func_count++] = parts[i]->funcs[0];
     }
@@ -172,8 +194,14 @@ static anekit_status read_options(const anekit_legalize_options *given,
     if (options->shape_count && !options->shapes)
         return ak_fail_argument(diags, "the shapes are NULL");
     AK_TRY(ak_samples_check(options->samples, options->sample_count, diags));
-    AK_TRY(ak_chip_find(options->chip, &target->chip, diags));
-    return ak_route_find(options->route, &target->route, diags);
+    *target = (ak_target){0};
+    AK_TRY(ak_route_find(options->route, &target->route, diags));
+    if (strcasecmp(options->chip, "all") != 0)
+        return ak_chip_find(options->chip, &target->chip, diags);
+    if (target->route != AK_ROUTE_COREML)
+        return ak_fail_argument(
+            diags, "a direct route needs one chip, such as m1; 'all' is for the coreml route");
+    return ANEKIT_OK;
 }
 
 anekit_status anekit_legalize(const anekit_module *module, const anekit_legalize_options *given,

@@ -205,3 +205,7 @@ def test_bad_samples_are_refused(anekit, tmp_path):
     result = anekit("check", SOFTPLUS, "--samples", tmp_path)
     assert result.returncode != 0
     assert "2x6" in result.stderr
+
+
+def test_a_second_chip_is_not_dropped_silently(anekit):
+    assert anekit("check", SOFTPLUS, "--chip", "m5", "--chip", "m1").returncode == 2

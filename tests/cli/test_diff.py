@@ -239,3 +239,36 @@ def test_warns_when_the_engine_ran_little(anekit, tmp_path):
     result = anekit("diff", model, "--device", "sim:m4", "--route", "coreml", check=True)
     assert "only 0% of the FLOPs" in result.stderr
     assert result.stderr.count("on the CPU") == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_its_fp32_products_are_those_of_ref(anekit, tmp_path, seed):
+    """They have a kernel of their own, which measures ranges too."""
+    random, program = np.random.default_rng(seed), Program(tmp_path)
+
+    def given(*shape):
+        return program.input(random.standard_normal(shape).astype(np.float32))
+
+    m, k, n, groups = (int(size) for size in random.integers(1, [11, 20, 20, 4]))
+    bias = random.standard_normal(n * groups).astype(np.float32)
+    left, right = seed % 2 == 1, seed % 3 == 1
+    x = given(2, 1, *((k, m) if left else (m, k)))
+    y = given(3, *((n, k) if right else (k, n)))
+    weight = random.standard_normal((n * groups, k)).astype(np.float32)
+    window = {"strides": [2, 1], "dilations": [1, 2], "pad": [1, 0, 2, 1]}
+    outputs = [
+        program.op("matmul", (2, 3, m, n), "fp32", x=x, y=y, transpose_x=left, transpose_y=right),
+        program.op("linear", (m, n * groups), "fp32", x=given(m, k), weight=weight, bias=bias),
+        program.op(
+            "conv",
+            (2, n * groups, 3, m + 1),
+            "fp32",
+            x=given(2, k * groups, 6, m),
+            weight=given(n * groups, k, 3, 2),
+            bias=bias,
+            groups=groups,
+            pad_type="custom",
+            **{name: np.array(value, np.int32) for name, value in window.items()},
+        ),
+    ]
+    assert diff_program(anekit, program, "ref", *outputs)["error"] < 1e-5

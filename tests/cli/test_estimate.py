@@ -76,3 +76,9 @@ def test_every_corpus_model_has_an_estimate(anekit, corpus):
         report = json.loads(anekit("estimate", model, "--json", *flags, check=True).stdout)
         assert report["dispatch_ms"] <= report["device_ms"] < 100, model
         assert all(op["ms"] >= 0 <= op["activation_bytes"] for op in report["ops"]), model
+
+
+def test_says_when_the_chip_refuses_the_program(anekit):
+    cases = fitting.ROOT / "tests" / "cases"
+    assert "rank 6" in anekit("estimate", cases / "rank-six-reshape.mil", check=True).stderr
+    assert anekit("estimate", cases / "floor-then-offset.mil", check=True).stderr == ""

@@ -140,12 +140,15 @@ def test_silero_runs_whole_on_the_chip(anekit, corpus, tmp_path, chip):
     expected = corpus / "expected/silero_vad_v6"
     states = {name: halves(np.zeros((1, 128))) for name in ("hidden_state", "cell_state")}
     found = []
-    for window in np.load(expected / "audio_input.npy"):
+    # test_fallback.py takes the same rewrites through all 96 windows.
+    wanted = np.load(expected / "vad_output.npy").ravel()[:24]
+    assert wanted.min() < 0.5 < wanted.max()
+    for window in np.load(expected / "audio_input.npy")[: len(wanted)]:
         inputs = {**states, "audio_input": window.reshape(1, -1)}
         outputs = run_file(anekit, path, f"sim:{chip}", inputs, tmp_path, "--as-written")
         states = {name: outputs[f"new_{name}"] for name in states}
         found.append(outputs["vad_output"].item())
-    np.testing.assert_allclose(found, np.load(expected / "vad_output.npy").ravel(), atol=0.02)
+    np.testing.assert_allclose(found, wanted, atol=0.02)
 
 
 def test_compressed_weights_stay_compressed(anekit, corpus, tmp_path):
@@ -180,3 +183,30 @@ def test_repairs_logarithms_that_are_written_out(anekit, tmp_path, form):
         y = program.op("log", wanted.shape, x=y, epsilon=halves(0))
     found = run_file(anekit, program.write(y), "sim:m4", program.inputs, tmp_path)[y]
     np.testing.assert_allclose(found, wanted, rtol=2e-3)
+
+
+def test_one_model_is_repaired_for_every_chip(anekit, tmp_path):
+    program = Program(tmp_path)
+    x = program.input(halves([[1, 5000, 20, 3]]))
+    begin, size = np.array([0, 1], np.int32), np.array([1, 3], np.int32)
+    y = program.op("slice_by_size", (1, 3), x=x, begin=begin, size=size)
+    model = program.write(program.op("softplus", (1, 3), x=y))
+    path, report = legalize(anekit, model, "all", tmp_path, "--route", "coreml")
+    found = sorted(change["rule"] for change in report["changes"])
+    assert found == ["slice-width-saturation", "softplus-collapse"]
+    for chip in ("m1", "m5"):
+        outputs = run_file(anekit, path, f"sim:{chip}", program.inputs, tmp_path, "--as-written")
+        np.testing.assert_allclose(*outputs.values(), [[5000, 20, 3.0486]], rtol=1e-3)
+    for chip, code in (("all", 1), ("m9", 2)):
+        result = anekit("convert", model, "--legalize", chip, "-o", tmp_path / "b.mil")
+        assert result.returncode == code
+
+
+def test_lists_a_fault_that_only_the_samples_show(anekit, tmp_path):
+    program = Program(tmp_path)
+    x = program.input(halves([[40000, 1]]))
+    np.save(tmp_path / "x.npy", program.inputs[x])
+    model = program.write(program.op("add", (1, 2), x=x, y=x))
+    flags = ("--route", "coreml", "--input", f"{x}={tmp_path / 'x.npy'}")
+    [left] = legalize(anekit, model, "m4", tmp_path, *flags)[1]["remaining"]
+    assert left["rule"] == "fp16-overflow"
