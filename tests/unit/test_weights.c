@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define BLOB(type, offset)                                                                         \
     type "(BLOBFILE(path = string(\"@model_path/weights/weight.bin\"), offset = uint64(" offset    \
