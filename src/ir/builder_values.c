@@ -175,7 +175,9 @@ ak_value *ak_builder_const(ak_builder *builder, const char *name, ak_value *lite
     if (!ak_builder_ok(builder))
         return NULL;
     const char *hint = builder->name_hint;
-    builder->name_hint = name ? name : hint;
+    /* Not the op's name, as for others: no program that Apple's parser is known to take has a
+     * variable called `const`. */
+    builder->name_hint = name ? name : hint ? hint : "constant";
     ak_value *value = ANEKIT_OP(builder, "const", {"val", literal});
     builder->name_hint = hint;
     return value;

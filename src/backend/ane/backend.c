@@ -149,6 +149,10 @@ static anekit_status admit(ane_device *device, const ak_func *func,
         AK_TRY(ak_ane_require_route(target.route, diags));
     if (!options->no_check)
         AK_TRY(ak_check_require(func, target, diags));
+    if (!options->no_check && func->info.input_count == 0)
+        return ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, "ane-bad-ports", &func->loc,
+                       "'%s' has no inputs, and a request to the engine needs one; use cpu",
+                       func->info.name);
     if (options->route) {
         *way = ak_ane_way_of(&device->cache, target.route);
         return ANEKIT_OK;

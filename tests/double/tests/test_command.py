@@ -233,6 +233,22 @@ def test_clearing_the_cache_purges_the_daemons(mac, model, route, function):
     assert not list(daemon.iterdir())
 
 
+def test_a_function_without_inputs_never_reaches_the_compiler(mac, tmp_path):
+    (tmp_path / "none.mil").write_text(
+        """program(1.3) { func main<ios18>() {
+            tensor<fp16, [2]> y = const()[val = tensor<fp16, [2]>([1, 2])];
+        } -> (y); }"""
+    )
+    result = mac.run(tmp_path / "none.mil", check=False)
+    assert "has no inputs" in result.stderr and result.counts["compiles"] == 0
+
+
+def test_no_variable_of_the_trial_is_called_const(mac, model):
+    mac.run(model)
+    texts = [path.read_text() for path in mac.cache.rglob("model.mil")]
+    assert len(texts) == 2 and not any(" const = " in text for text in texts)
+
+
 def test_no_route_works(mac, model):
     result = mac.run(model, double="compile-fails=always", check=False)
     assert result.returncode == 3 and "doctor" in result.stderr
