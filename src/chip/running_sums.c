@@ -104,7 +104,7 @@ static anekit_status add_bias(ak_call *call, const ak_tensor *bias, size_t run)
 static anekit_status multiply(ak_call *call, const float *x, const float *y, double *peak)
 {
     bool is_linear = ak_op_is(call->op, "linear");
-    ak_matmul shape;
+    ak_matmul_shape shape;
     AK_TRY(is_linear                      ? ak_linear_geometry(call, &shape)
            : ak_op_is(call->op, "einsum") ? ak_einsum_geometry(call, &shape)
                                           : ak_matmul_geometry(call, &shape));

@@ -39,7 +39,7 @@ static ak_matrices dense_matrix(int64_t rows, int64_t columns, bool is_transpose
     return is_transposed ? (ak_matrices){1, rows} : (ak_matrices){columns, 1};
 }
 
-static void set_dense_strides(ak_matmul *product)
+static void set_dense_strides(ak_matmul_shape *product)
 {
     product->x = dense_matrix(product->m, product->k, product->transpose_x);
     product->y = dense_matrix(product->k, product->n, product->transpose_y);
@@ -47,7 +47,7 @@ static void set_dense_strides(ak_matmul *product)
 }
 
 static anekit_status join_depths(const ak_call *call, const anekit_type *x, int x_axis,
-                                 const anekit_type *y, int y_axis, ak_matmul *product)
+                                 const anekit_type *y, int y_axis, ak_matmul_shape *product)
 {
     if (!ak_dims_agree(x->dims[x_axis], y->dims[y_axis]))
         return ak_call_invalid(call,
@@ -62,19 +62,19 @@ static anekit_status join_depths(const ak_call *call, const anekit_type *x, int 
 
 /* Broadcasting can make a result far larger than its operands, so it is checked before its
  * dimensions are multiplied. */
-static anekit_status count_batch(const ak_call *call, ak_matmul *product)
+static anekit_status count_batch(const ak_call *call, ak_matmul_shape *product)
 {
     AK_TRY(ak_type_check(&product->result, call->op ? &call->op->loc : NULL, call->diags));
     product->batch_count = ak_dims_product(&product->batch, 0, product->batch.rank);
     return ANEKIT_OK;
 }
 
-anekit_status ak_matmul_geometry(const ak_call *call, ak_matmul *product)
+anekit_status ak_matmul_geometry(const ak_call *call, ak_matmul_shape *product)
 {
     const anekit_type *x = &call->args[AK_MATMUL_X]->type, *y = &call->args[AK_MATMUL_Y]->type;
-    *product = (ak_matmul){.transpose_x = ak_call_bool(call, AK_MATMUL_TRANSPOSE_X),
-                           .transpose_y = ak_call_bool(call, AK_MATMUL_TRANSPOSE_Y),
-                           .batch = ak_batch_of(x)};
+    *product = (ak_matmul_shape){.transpose_x = ak_call_bool(call, AK_MATMUL_TRANSPOSE_X),
+                                 .transpose_y = ak_call_bool(call, AK_MATMUL_TRANSPOSE_Y),
+                                 .batch = ak_batch_of(x)};
     AK_TRY(ak_require_rank(call, AK_MATMUL_X, product->transpose_x ? 2 : 1, ANEKIT_MAX_RANK));
     AK_TRY(ak_require_rank(call, AK_MATMUL_Y, product->transpose_y ? 2 : 1, ANEKIT_MAX_RANK));
     int x_depth = x->rank - (product->transpose_x ? 2 : 1);
@@ -102,12 +102,12 @@ anekit_status ak_matmul_geometry(const ak_call *call, ak_matmul *product)
     return ANEKIT_OK;
 }
 
-anekit_status ak_linear_geometry(const ak_call *call, ak_matmul *product)
+anekit_status ak_linear_geometry(const ak_call *call, ak_matmul_shape *product)
 {
     const anekit_type *x = &call->args[AK_LINEAR_X]->type;
     const anekit_type *weight = &call->args[AK_LINEAR_WEIGHT]->type;
     *product =
-        (ak_matmul){.transpose_y = true, .batch = {x->dtype}, .batch_count = 1, .result = *x};
+        (ak_matmul_shape){.transpose_y = true, .batch = {x->dtype}, .batch_count = 1, .result = *x};
     AK_TRY(ak_require_rank(call, AK_LINEAR_X, 1, ANEKIT_MAX_RANK));
     AK_TRY(ak_require_rank(call, AK_LINEAR_WEIGHT, 2, 2));
     AK_TRY(join_depths(call, x, x->rank - 1, weight, 1, product));
@@ -155,7 +155,7 @@ static anekit_type interleaved_batch(const anekit_type *type)
     return batch;
 }
 
-anekit_status ak_einsum_geometry(const ak_call *call, ak_matmul *product)
+anekit_status ak_einsum_geometry(const ak_call *call, ak_matmul_shape *product)
 {
     if (call->counts[AK_EINSUM_VALUES] != 2)
         return ak_call_invalid(call, "values holds %zu tensors, but must hold 2",
@@ -172,8 +172,8 @@ anekit_status ak_einsum_geometry(const ak_call *call, ak_matmul *product)
     if (x->rank != rank || y->rank != rank)
         return ak_call_invalid(call, "values have shapes %s and %s, but the equation needs rank %d",
                                ak_shape_text(x).text, ak_shape_text(y).text, rank);
-    *product =
-        (ak_matmul){.m = x->dims[rank - 3], .n = y->dims[rank - 1], .batch = interleaved_batch(x)};
+    *product = (ak_matmul_shape){
+        .m = x->dims[rank - 3], .n = y->dims[rank - 1], .batch = interleaved_batch(x)};
     AK_TRY(join_depths(call, x, rank - 1, y, rank - 3, product));
     anekit_type y_batch = interleaved_batch(y);
     AK_TRY(ak_call_broadcast(call, &product->batch, &y_batch));
@@ -210,7 +210,7 @@ static void load_lines(const ak_tensor *tensor, size_t offset, size_t count, siz
     }
 }
 
-static anekit_status multiply(ak_call *call, const ak_matmul *p, const ak_tensor *x,
+static anekit_status multiply(ak_call *call, const ak_matmul_shape *p, const ak_tensor *x,
                               const ak_tensor *y, const ak_tensor *bias)
 {
     size_t m = (size_t)p->m, n = (size_t)p->n, k = (size_t)p->k;
@@ -242,20 +242,20 @@ static anekit_status multiply(ak_call *call, const ak_matmul *p, const ak_tensor
 }
 
 typedef struct product_kind {
-    anekit_status (*geometry)(const ak_call *call, ak_matmul *product);
+    anekit_status (*geometry)(const ak_call *call, ak_matmul_shape *product);
 } product_kind;
 
 static const product_kind matmul_kind = {ak_matmul_geometry}, linear_kind = {ak_linear_geometry},
                           einsum_kind = {ak_einsum_geometry};
 
-static anekit_status geometry_of(const ak_call *call, ak_matmul *product)
+static anekit_status geometry_of(const ak_call *call, ak_matmul_shape *product)
 {
     return ((const product_kind *)call->def->variant)->geometry(call, product);
 }
 
 static anekit_status product_infer(ak_call *call)
 {
-    ak_matmul product;
+    ak_matmul_shape product;
     AK_TRY(geometry_of(call, &product));
     call->results[0].type = product.result;
     return ANEKIT_OK;
@@ -282,7 +282,7 @@ static anekit_status mixed_matmul_infer(ak_call *call)
 
 static anekit_status product_eval(ak_call *call)
 {
-    ak_matmul product;
+    ak_matmul_shape product;
     AK_TRY(geometry_of(call, &product));
     const ak_tensor *y = call->def->variant == &einsum_kind ? &call->args[0][1] : call->args[1];
     const ak_tensor *bias = call->def->variant == &linear_kind ? call->args[AK_LINEAR_BIAS] : NULL;
@@ -291,7 +291,7 @@ static anekit_status product_eval(ak_call *call)
 
 static double product_flops(const ak_call *call)
 {
-    ak_matmul product;
+    ak_matmul_shape product;
     if (geometry_of(call, &product) != ANEKIT_OK)
         return 0;
     return 2 * ak_nominal_count(&product.result, 0, product.result.rank) *

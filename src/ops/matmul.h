@@ -35,7 +35,7 @@ typedef struct ak_matrices {
 
 /* For each index of `batch`: out [m, n] = x [m, k] times y [k, n]. The strides already take the
  * transposes into account, and are set only when every dimension is known. */
-typedef struct ak_matmul {
+typedef struct ak_matmul_shape {
     int64_t m, n, k;
     bool transpose_x;  /* x is stored as [k, m] */
     bool transpose_y;  /* y is stored as [n, k], as linear's weight is */
@@ -43,12 +43,12 @@ typedef struct ak_matmul {
     int64_t batch_count;
     ak_matrices x, y, out; /* `out` is dense, except in einsum */
     anekit_type result;    /* with x's dtype */
-} ak_matmul;
+} ak_matmul_shape;
 
 /* These cannot fail on a call that has passed `infer`. */
-anekit_status ak_matmul_geometry(const ak_call *call, ak_matmul *product);
-anekit_status ak_linear_geometry(const ak_call *call, ak_matmul *product);
-anekit_status ak_einsum_geometry(const ak_call *call, ak_matmul *product);
+anekit_status ak_matmul_geometry(const ak_call *call, ak_matmul_shape *product);
+anekit_status ak_linear_geometry(const ak_call *call, ak_matmul_shape *product);
+anekit_status ak_einsum_geometry(const ak_call *call, ak_matmul_shape *product);
 
 /* All axes but the last two. */
 anekit_type ak_batch_of(const anekit_type *type);

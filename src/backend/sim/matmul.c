@@ -15,7 +15,7 @@ typedef struct operand {
 } operand;
 
 typedef struct matmul_work {
-    const ak_matmul *geometry;
+    const ak_matmul_shape *geometry;
     operand x, weight;
     ak_matrices weight_numbers; /* maps an index of the batch to a matrix of the weight */
     const uint16_t *bias;
@@ -54,8 +54,8 @@ static size_t number_weights(matmul_work *work)
 }
 
 /* `work` has the data of x and y, the bias and the result. */
-static anekit_status multiply(ak_arithmetic *arithmetic, const ak_call *call, const ak_matmul *p,
-                              matmul_work work)
+static anekit_status multiply(ak_arithmetic *arithmetic, const ak_call *call,
+                              const ak_matmul_shape *p, matmul_work work)
 {
     operand x = {work.x.data,
                  work.x.constant,
@@ -90,7 +90,7 @@ static anekit_status multiply(ak_arithmetic *arithmetic, const ak_call *call, co
 
 anekit_status ak_sim_matmul(ak_arithmetic *arithmetic, ak_call *call)
 {
-    ak_matmul geometry;
+    ak_matmul_shape geometry;
     bool is_einsum = ak_call_is(call, "einsum"), is_linear = ak_call_is(call, "linear");
     AK_TRY((is_einsum   ? ak_einsum_geometry
             : is_linear ? ak_linear_geometry
@@ -140,16 +140,16 @@ static void weigh_keys(void *context, size_t query, int worker)
     work->kernels->narrow(work->scores + query * keys, row, keys);
 }
 
-static ak_matmul dense_batch(int64_t count, int64_t m, int64_t n, int64_t k, bool transpose_y)
+static ak_matmul_shape dense_batch(int64_t count, int64_t m, int64_t n, int64_t k, bool transpose_y)
 {
-    return (ak_matmul){.m = m,
-                       .n = n,
-                       .k = k,
-                       .batch = {ANEKIT_FP16, 1, {count}},
-                       .batch_count = count,
-                       .x = {k, 1, {m * k}},
-                       .y = {transpose_y ? 1 : n, transpose_y ? k : 1, {k * n}},
-                       .out = {n, 1, {m * n}}};
+    return (ak_matmul_shape){.m = m,
+                             .n = n,
+                             .k = k,
+                             .batch = {ANEKIT_FP16, 1, {count}},
+                             .batch_count = count,
+                             .x = {k, 1, {m * k}},
+                             .y = {transpose_y ? 1 : n, transpose_y ? k : 1, {k * n}},
+                             .out = {n, 1, {m * n}}};
 }
 
 anekit_status ak_sim_attention(ak_arithmetic *arithmetic, ak_call *call)
@@ -166,7 +166,7 @@ anekit_status ak_sim_attention(ak_arithmetic *arithmetic, ak_call *call)
     if (!work.scores || !work.rows)
         return ANEKIT_ERROR_MEMORY;
 
-    ak_matmul product = dense_batch(a->batch_count, a->queries, a->keys, a->depth, true);
+    ak_matmul_shape product = dense_batch(a->batch_count, a->queries, a->keys, a->depth, true);
     AK_TRY(multiply(arithmetic, call, &product,
                     (matmul_work){.x = {call->args[AK_ATTENTION_QUERY]->data},
                                   .weight = {call->args[AK_ATTENTION_KEY]->data},
