@@ -1,6 +1,7 @@
 #include "formats/pipeline.h"
 
 #include "base/file.h"
+#include "ir/rewrite.h"
 #include "ops/registry.h"
 
 #define MAX_STAGES 1000
@@ -23,76 +24,6 @@ static void put(joiner *j, ak_map *map, const char *name, const void *value)
 {
     if (!ak_map_put_name(map, name, (void *)value))
         ak_builder_fail_memory(j->builder);
-}
-
-static ak_value *copy_value(joiner *j, const ak_value *old)
-{
-    if (old->name)
-        return j->mapped[old->id];
-    ak_value *literal =
-        ak_builder_literal(j->builder, &old->tensor.type, old->tensor.data, old->storage);
-    if (literal && !old->tensor.data) {
-        literal->blob_path = ak_builder_strdup(j->builder, old->blob_path);
-        literal->blob_offset = old->blob_offset;
-    }
-    return literal;
-}
-
-static void copy_ops(joiner *j, const ak_block *block);
-
-static void copy_block(joiner *j, const ak_block *block)
-{
-    ak_builder_open_block(j->builder);
-    for (size_t i = 0; i < block->param_count; i++)
-        j->mapped[block->params[i]->id] =
-            ak_builder_param(j->builder, &(ak_decl){.tensor = block->params[i]->tensor});
-    copy_ops(j, block);
-    ak_value **results = allocate(j, block->result_count, sizeof(ak_value *));
-    for (size_t i = 0; results && i < block->result_count; i++)
-        results[i] = copy_value(j, block->results[i]);
-    anekit_builder_end_block(j->builder, results, block->result_count);
-}
-
-/* Unlike a pass, it keeps neither names nor positions: stages repeat the former, and take the
- * latter with them when they are destroyed. */
-static void copy_op(joiner *j, const ak_op *op)
-{
-    for (size_t i = 0; i < op->block_count; i++)
-        copy_block(j, op->blocks[i]);
-    size_t count = 0;
-    for (size_t i = 0; op->def->params[i].name; i++)
-        count += op->args[i].count;
-    anekit_arg *args = allocate(j, count, sizeof *args);
-    ak_decl *results = allocate(j, op->result_count, sizeof *results);
-    if (!args || !results)
-        return;
-    for (size_t i = 0, next = 0; op->def->params[i].name; i++) {
-        for (size_t k = 0; k < op->args[i].count; k++)
-            args[next++] =
-                (anekit_arg){op->def->params[i].name, copy_value(j, op->args[i].values[k])};
-    }
-    for (size_t i = 0; i < op->result_count; i++)
-        results[i] = (ak_decl){.tensor = op->results[i]->tensor, .layout = op->results[i]->layout};
-    ak_op_spec spec = {op->def->name,
-                       args,
-                       count,
-                       results,
-                       op->result_count,
-                       .has_results = true,
-                       .name = op->name,
-                       .attributes = op->attributes};
-    spec.opset = op->opset == j->builder->func->opset ? 0 : op->opset;
-    j->builder->name_hint = ak_op_label(op);
-    const ak_op *copy = ak_builder_append(j->builder, &spec);
-    j->builder->name_hint = NULL;
-    for (size_t i = 0; copy && i < op->result_count; i++)
-        j->mapped[op->results[i]->id] = copy->results[i];
-}
-
-static void copy_ops(joiner *j, const ak_block *block)
-{
-    for (size_t i = 0; i < block->op_count && ak_builder_ok(j->builder); i++)
-        copy_op(j, block->ops[i]);
 }
 
 /* Core ML converts the element type between stages. */
@@ -120,7 +51,7 @@ static void inline_stage(joiner *j, const ak_func *func, size_t stage)
     j->mapped = allocate(j, func->value_count, sizeof(ak_value *));
     for (size_t i = 0; i < body->param_count && ak_builder_ok(j->builder); i++)
         j->mapped[body->params[i]->id] = connect_input(j, body->params[i], stage);
-    copy_ops(j, body);
+    ak_rewrite_inline(j->builder, func, j->mapped);
     for (size_t i = 0; i < body->result_count && ak_builder_ok(j->builder); i++) {
         put(j, &j->features, body->results[i]->name, j->mapped[body->results[i]->id]);
         put(j, &j->unread, body->results[i]->name, body->results[i]);

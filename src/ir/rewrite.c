@@ -4,15 +4,17 @@
 
 #include <stdlib.h>
 
-static ak_value *copy_literal(ak_builder *builder, const ak_value *old)
+static ak_value *copy_literal(const ak_rewriter *rewriter, const ak_value *old)
 {
+    ak_builder *builder = rewriter->builder;
     ak_value *literal =
         ak_builder_literal(builder, &old->tensor.type, old->tensor.data, old->storage);
-    if (literal) {
+    if (literal && !(rewriter->is_inlining && old->tensor.data)) {
         literal->blob_path = ak_builder_strdup(builder, old->blob_path);
         literal->blob_offset = old->blob_offset;
-        literal->loc = old->loc;
     }
+    if (literal && !rewriter->is_inlining)
+        literal->loc = old->loc;
     return literal;
 }
 
@@ -21,7 +23,7 @@ ak_value *ak_rewrite_value(ak_rewriter *rewriter, const ak_value *old)
     if (!old || !ak_builder_ok(rewriter->builder))
         return NULL;
     if (!old->name)
-        return copy_literal(rewriter->builder, old);
+        return copy_literal(rewriter, old);
     if (!rewriter->mapped[old->id])
         ak_builder_fail(rewriter->builder, ANEKIT_ERROR_INVALID, "internal",
                         "a pass dropped '%s', which is still in use", old->name);
@@ -50,6 +52,8 @@ void ak_rewrite_map(ak_rewriter *rewriter, const ak_value *old, ak_value *value)
 
 static ak_decl declare_like(const ak_rewriter *rewriter, const ak_value *old)
 {
+    if (rewriter->is_inlining)
+        return (ak_decl){.tensor = old->tensor, .layout = old->layout};
     return (ak_decl){free_name(rewriter, old), old->tensor, old->layout, old->loc};
 }
 
@@ -69,7 +73,7 @@ void ak_rewrite_ops(ak_rewriter *rewriter, const ak_block *block)
     const char *outer_hint = builder->name_hint;
     for (size_t i = 0; i < block->op_count && ak_builder_ok(builder); i++) {
         const ak_op *op = block->ops[i];
-        builder->loc = op->loc;
+        builder->loc = rewriter->is_inlining ? outer_loc : op->loc;
         builder->name_hint = ak_op_label(op);
         rewriter->first_new_id = builder->func->value_count;
         if (rewriter->pass->op)
@@ -79,6 +83,14 @@ void ak_rewrite_ops(ak_rewriter *rewriter, const ak_block *block)
     }
     builder->loc = outer_loc;
     builder->name_hint = outer_hint;
+}
+
+void ak_rewrite_inline(ak_builder *builder, const ak_func *func, ak_value **mapped)
+{
+    static const ak_pass copying = {0};
+    ak_rewriter rewriter = {builder, func, &copying, .mapped = mapped, .is_inlining = true};
+    ak_rewrite_ops(&rewriter, func->body);
+    ak_arena_free(&rewriter.scratch);
 }
 
 static void *allocate(ak_rewriter *rewriter, size_t count, size_t size_bytes)
@@ -154,7 +166,9 @@ static ak_op *copy_op(ak_rewriter *rewriter, const ak_op *op, const anekit_arg *
 {
     ak_op_spec spec = {op->def->name, .has_results = true, .refine = rewriter->pass->refine,
                        .name = op->name, .attributes = op->attributes};
-    spec.opset = op->has_opset_tag ? op->opset : 0;
+    bool has_tag =
+        rewriter->is_inlining ? op->opset != rewriter->builder->func->opset : op->has_opset_tag;
+    spec.opset = has_tag ? op->opset : 0;
     copy_args(rewriter, op, changes, change_count, &spec);
     for (size_t i = 0; i < op->block_count && ak_builder_ok(rewriter->builder); i++)
         copy_block(rewriter, op->blocks[i], spec.args,

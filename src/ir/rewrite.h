@@ -35,6 +35,7 @@ struct ak_rewriter {
     uint32_t first_new_id; /* of the values emitted for the current op */
     int copy_depth;
     bool assumes_steady_loops, met_loop;
+    bool is_inlining;
 };
 
 /* The new module holds the one function. */
@@ -61,5 +62,10 @@ ak_op *ak_rewrite_copy_with(ak_rewriter *rewriter, const ak_op *op, const anekit
                             size_t change_count);
 /* Sends a block's ops through the pass, into the open block. Map its parameters first. */
 void ak_rewrite_ops(ak_rewriter *rewriter, const ak_block *block);
+
+/* Appends the ops of another module's function to the open block. `mapped` goes by that function's
+ * value ids, and has its inputs filled in. Names, positions and weight offsets are not kept, since
+ * those of several functions would clash. */
+void ak_rewrite_inline(ak_builder *builder, const ak_func *func, ak_value **mapped);
 
 #endif
