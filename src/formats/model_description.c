@@ -156,6 +156,8 @@ anekit_status ak_model_description_parse(ak_model_description *description, cons
     ak_proto message = description->message = ak_proto_open(data, size_bytes, &description->fault);
     description->default_function = ak_proto_string(message, PB_DESCRIPTION_DEFAULT, p.arena);
     size_t count = ak_proto_count(message, PB_DESCRIPTION_FUNCTIONS);
+    if (!ak_proto_afford(message, count, sizeof(ak_signature)))
+        count = 0;
     description->is_multifunction = count > 0;
     description->signature_count = AK_MAX(count, 1);
     ak_signature *signature = description->signatures =

@@ -222,8 +222,11 @@ ak_value *ak_program_read_literal(ak_program_reader *reader, ak_proto value)
     return ak_builder_literal(reader->builder, &tensor.type, tensor.data, NULL);
 }
 
-static bool add_items(ak_program_reader *reader, ak_attribute_node *node, size_t count)
+static bool add_items(ak_program_reader *reader, ak_proto message, ak_attribute_node *node,
+                      size_t count)
 {
+    if (!ak_proto_afford(message, count, sizeof *node->items))
+        return false;
     node->items = allocate(reader, count, sizeof *node->items);
     node->item_count = count;
     return node->items != NULL;
@@ -242,17 +245,17 @@ static bool read_type_tree(ak_program_reader *reader, ak_proto type, int depth,
     case PB_TYPE_LIST:
         node->kind = AK_ATTRIBUTE_LIST;
         return read_dim(reader, ak_proto_get(member, PB_LIST_LENGTH), &node->tensor.list_length) &&
-               add_items(reader, node, 1) &&
+               add_items(reader, member, node, 1) &&
                read_type_tree(reader, ak_proto_get(member, PB_LIST_ELEMENT), depth + 1,
                               node->items);
     case PB_TYPE_DICT:
         node->kind = AK_ATTRIBUTE_DICT;
-        return add_items(reader, node, 2) &&
+        return add_items(reader, member, node, 2) &&
                read_type_tree(reader, ak_proto_get(member, PB_KEY), depth + 1, &node->items[0]) &&
                read_type_tree(reader, ak_proto_get(member, PB_MAPPED), depth + 1, &node->items[1]);
     case PB_TYPE_TUPLE:
         node->kind = AK_ATTRIBUTE_TUPLE;
-        if (!add_items(reader, node, ak_proto_count(member, PB_ONLY)))
+        if (!add_items(reader, member, node, ak_proto_count(member, PB_ONLY)))
             return false;
         for (size_t i = 0; ak_proto_each(&member, PB_ONLY, &item); i++) {
             if (!read_type_tree(reader, item, depth + 1, &node->items[i]))
@@ -282,7 +285,7 @@ static bool read_value_tree(ak_program_reader *reader, ak_proto value,
     if (!is_dict && declared != ANEKIT_DIM_UNKNOWN && (size_t)declared != count)
         return ak_program_invalid(reader, "an attribute has %zu items where %lld are declared",
                                   count, (long long)declared);
-    bool ok = add_items(reader, node, is_dict ? 2 * count : count);
+    bool ok = add_items(reader, items, node, is_dict ? 2 * count : count);
     ak_proto item;
     for (size_t i = 0; ok && ak_proto_each(&items, PB_ONLY, &item); i++) {
         if (is_dict)

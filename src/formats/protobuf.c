@@ -1,9 +1,12 @@
 #include "formats/protobuf.h"
 
 #define MAX_VARINT_BYTES 10
+#define BASE_ALLOWANCE_BYTES ((size_t)64 << 20)
+#define ALLOWANCE_PER_BYTE 16
 
 ak_proto ak_proto_open(const void *data, size_t size_bytes, ak_proto_fault *fault)
 {
+    fault->spare_bytes = BASE_ALLOWANCE_BYTES + ALLOWANCE_PER_BYTE * size_bytes;
     return (ak_proto){ak_reader_make(data, size_bytes), fault, data != NULL};
 }
 
@@ -147,10 +150,21 @@ const char *ak_proto_string(ak_proto message, uint32_t number, ak_arena *arena)
     return ak_proto_text(ak_proto_get(message, number), arena);
 }
 
+bool ak_proto_afford(ak_proto message, size_t count, size_t size_bytes)
+{
+    if (count > message.fault->spare_bytes / size_bytes)
+        return set_fault(message.fault, message.bytes.offset,
+                         "a list has more items than a file of this size can describe");
+    message.fault->spare_bytes -= count * size_bytes;
+    return true;
+}
+
 void *ak_proto_array(ak_proto message, uint32_t number, ak_arena *arena, size_t size_bytes,
                      size_t *count)
 {
     *count = ak_proto_count(message, number);
+    if (!ak_proto_afford(message, *count, size_bytes))
+        *count = 0;
     void *items = ak_arena_alloc(arena, *count, size_bytes);
     if (!items) {
         *count = 0;

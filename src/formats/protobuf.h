@@ -20,6 +20,7 @@ typedef struct ak_proto_fault {
     const char *cause; /* NULL while all is well */
     size_t offset;
     bool is_out_of_memory;
+    size_t spare_bytes; /* for ak_proto_afford */
 } ak_proto_fault;
 
 /* A message, a string or a run of bytes. An absent one is empty. */
@@ -55,6 +56,9 @@ uint32_t ak_proto_choice(ak_proto message, ak_proto *member);
 /* Never NULL: "" after a fault, which running out of memory and a NUL in the text are. */
 const char *ak_proto_text(ak_proto text, ak_arena *arena);
 const char *ak_proto_string(ak_proto message, uint32_t number, ak_arena *arena);
+/* An empty item takes two bytes of a file and hundreds of memory, so all of a file's arrays share
+ * an allowance in proportion to its size. Going beyond it is a fault. */
+bool ak_proto_afford(ak_proto message, size_t count, size_t size_bytes);
 /* An array for the items of a repeated field. Without memory that is a fault, and *count is 0. */
 void *ak_proto_array(ak_proto message, uint32_t number, ak_arena *arena, size_t size_bytes,
                      size_t *count);
