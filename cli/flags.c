@@ -60,6 +60,9 @@ int cli_parse(cli_context *cli, int argc, char **argv)
     const cli_command *command = cli->command;
     cli->operands = cli_alloc(cli, (size_t)argc + 1, sizeof *cli->operands);
     cli->settings = cli_alloc(cli, (size_t)argc, sizeof *cli->settings);
+    /* Known first, so that a wrong option is reported as JSON too. */
+    for (int at = 0; at < argc && strcmp(argv[at], "--") != 0; at++)
+        cli->json |= strcmp(argv[at], "--json") == 0;
     bool flags_ended = false;
     for (int at = 0; at < argc; at++) {
         if (flags_ended || argv[at][0] != '-' || argv[at][1] == '\0')

@@ -1,6 +1,7 @@
 #include "cli.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 static const cli_command *const commands[] = {
@@ -60,6 +61,8 @@ static int dispatch(cli_context *cli, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    /* A write past the limit on file size then fails like any other, and its draft is removed. */
+    (void)signal(SIGXFSZ, SIG_IGN);
     cli_context cli = {.diags = anekit_diags_create()};
     int code = dispatch(&cli, argc, argv);
     cli_flush_diags(&cli);

@@ -90,6 +90,9 @@ int cli_load_model(cli_context *cli, anekit_missing_weights missing, cli_model *
     anekit_load_options options = {
         sizeof options, is_random ? ANEKIT_MISSING_WEIGHTS_RANDOM : missing, (uint32_t)seed};
     model->load_status = anekit_module_load(model->path, &options, &model->module, cli->diags);
+    const anekit_diag *last = anekit_diags_at(cli->diags, anekit_diags_count(cli->diags) - 1);
+    if (!model->module && last && strcmp(last->code, "missing-weights") == 0)
+        cli_note(cli, "to go on without the file, give --random-weights SEED");
     CLI_TRY(cli_status(model->load_status));
     cli_defer(cli, release_module, model->module);
     size_t missing_count = anekit_module_missing_weight_count(model->module);
@@ -162,6 +165,10 @@ int cli_compile_options(cli_context *cli, const cli_model *model, anekit_compile
     if (out->keep_bundle &&
         !(is_given_as(cli, "device", "ane") && is_given_as(cli, "route", "e5rt")))
         return cli_usage(cli, "--keep-bundle needs --device ane and --route e5rt");
+    if (out->route && !is_given_as(cli, "route", "client") &&
+        !is_given_as(cli, "route", "memory") && !is_given_as(cli, "route", "e5rt") &&
+        !is_given_as(cli, "route", "coreml"))
+        return cli_usage(cli, "--route is '%s', but must be client, memory or e5rt", out->route);
     if (out->fallback && strcmp(out->fallback, "cpu") != 0)
         return cli_usage(cli, "--fallback is '%s', but must be cpu", out->fallback);
     return CLI_OK;

@@ -57,7 +57,7 @@ static int prepare(cli_context *cli, const cli_model *model, const anekit_sample
     const anekit_port *port;
     for (size_t i = 0; (port = anekit_program_port(run->program, i)); i++)
         if (!anekit_request_buffer(run->request, port->name, cli->diags))
-            return CLI_FAILED;
+            return cli_fail(cli, "cannot make port '%s' of %s", port->name, model->path);
     for (size_t i = 0; i < sample->input_count; i++) {
         const anekit_sample_input *input = &sample->inputs[i];
         anekit_buffer *buffer = anekit_request_buffer(run->request, input->name, cli->diags);

@@ -89,6 +89,9 @@ static void set_excerpt(ak_arena *arena, anekit_diag *diag, const ak_loc *loc)
     while (cut_after && end > at && is_continuation_byte(text[end]))
         end--;
 
+    /* A line with a NUL is from a binary file, and would only garble the terminal. */
+    if (memchr(text + begin, 0, end - begin))
+        return;
     char *line = ak_arena_strndup(arena, text + begin, end - begin);
     if (!line)
         return;

@@ -100,7 +100,7 @@ static anekit_status fail_write(anekit_diags *diags, const char *path, int error
 static anekit_status fail_exists(anekit_diags *diags, const char *path)
 {
     return ak_fail(diags, ANEKIT_ERROR_IO, "already-exists", AK_IN_FILE(path),
-                   "already exists; choose another path, or ask to overwrite it");
+                   "already exists; choose another path, or overwrite it (--force)");
 }
 
 anekit_status ak_folder_create(const char *path, anekit_diags *diags)
@@ -145,10 +145,11 @@ anekit_status ak_draft_begin(ak_draft *draft, const char *path, bool overwrite, 
     if (!overwrite && is_taken(draft->path))
         return fail_exists(diags, draft->path);
     if (!mkdtemp(staging)) {
-        if (errno == ENOENT)
+        int error = errno;
+        if (error == ENOENT && ak_path_kind_of(parent) == AK_PATH_MISSING)
             return ak_fail(diags, ANEKIT_ERROR_IO, "cannot-write", AK_IN_FILE(draft->path),
                            "cannot write: the folder %s does not exist", parent);
-        return fail_write(diags, draft->path, errno);
+        return fail_write(diags, draft->path, error == ENOENT ? EACCES : error);
     }
     draft->staging = staging;
     return ANEKIT_OK;

@@ -43,6 +43,11 @@ static bool looks_like_protobuf(const ak_storage *file)
     return file->size_bytes > 0 && *(const uint8_t *)file->data == 0x08;
 }
 
+static bool looks_like_zip(const ak_storage *file)
+{
+    return file->size_bytes >= 4 && memcmp(file->data, "PK\3\4", 4) == 0;
+}
+
 static bool has(ak_arena *arena, const char *folder, const char *name)
 {
     const char *path = ak_path_join(arena, folder, name);
@@ -60,9 +65,15 @@ static anekit_status load_file(ak_arena *arena, const char *path,
     file.is_in_bundle = ak_streq(slash ? slash + 1 : path, AK_BUNDLE_TEXT) &&
                         has(arena, file.folder, AK_BUNDLE_DESCRIPTION);
     AK_TRY(ak_storage_map_file(path, &file.text, diags));
-    anekit_status status = ak_path_ends_with(path, ".mlmodel") || looks_like_protobuf(file.text)
-                               ? ak_package_load(path, options, out, diags)
-                               : build(&file, options, out, diags);
+    anekit_status status;
+    if (looks_like_zip(file.text))
+        status = ak_fail(
+            diags, ANEKIT_ERROR_UNSUPPORTED, "not-a-model", AK_IN_FILE(path),
+            "this is a zip archive; if it holds an .mlpackage or an .mlmodelc, unpack it first");
+    else if (ak_path_ends_with(path, ".mlmodel") || looks_like_protobuf(file.text))
+        status = ak_package_load(path, options, out, diags);
+    else
+        status = build(&file, options, out, diags);
     ak_storage_release(file.text);
     return status;
 }

@@ -81,6 +81,8 @@ anekit_status anekit_device_compile(anekit_device *device, const anekit_module *
     anekit_status status =
         program ? compile(program, fixed->funcs[0], &options, diags) : ak_fail_memory(diags);
     anekit_module_destroy(fixed);
+    if (status == ANEKIT_ERROR_MEMORY)
+        ak_diags_add_context(diags, &func->loc, "compiling '%s'", func->info.name);
     if (status == ANEKIT_OK)
         *out = program;
     else

@@ -1,11 +1,14 @@
 """Damaged models get exit code 1 and a message; untidy ones give the same result as clean ones."""
 
+import json
 import os
 import random
 import re
 import resource
+import shutil
 import struct
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -239,7 +242,7 @@ def test_more_memory_than_there_is(anekit, tmp_path, capped, part, device):
     }[part]
     (tmp_path / "m.mil").write_text(text)
     flags = ["--random-weights", 1, "--device", device]
-    assert_refused(anekit, tmp_path / "m.mil", "memory", flags=flags, **capped)
+    assert_refused(anekit, tmp_path / "m.mil", "memory", "m.mil", flags=flags, **capped)
 
 
 def test_convert_leaves_other_weights_alone(anekit, bundle, tmp_path):
@@ -272,3 +275,40 @@ def test_failed_convert_leaves_nothing(anekit, bundle, tmp_path):
     assert result.returncode == 1
     assert "weights" in result.stderr
     assert os.listdir(tmp_path / "out") == ["weights"]
+
+
+def test_many_threads_fit_under_a_memory_cap(anekit, capped):
+    model = Path(__file__).parents[2] / "examples/models/edges.mil"
+    anekit("run", model, "--random-inputs", 1, "--threads", 256, check=True, **capped)
+
+
+def test_a_write_that_fails_midway_leaves_nothing(anekit, bundle, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+
+    result = anekit("convert", bundle, "-o", tmp_path / "new.mlmodelc", preexec_fn=limit)
+    assert result.returncode == 1 and "File too large" in result.stderr
+    assert list(tmp_path.iterdir()) == [bundle]
+
+
+def test_a_zipped_bundle_is_named_as_such(anekit, bundle, tmp_path):
+    archive = shutil.make_archive(str(tmp_path / "model"), "zip", bundle)
+    assert_refused(anekit, archive, archive, "zip archive")
+
+
+def test_a_binary_file_is_not_quoted(anekit, tmp_path):
+    np.save(tmp_path / "x.npy", WEIGHTS)
+    assert "NUMPY" not in anekit("run", tmp_path / "x.npy").stderr
+
+
+def test_millions_of_empty_ports_are_refused_at_once(anekit, tmp_path, capped):
+    # A version, an empty program, then a description of 2**23 bytes.
+    start = b"\x08\x09" + b"\xb2\x1f\x00" + b"\x12\x80\x80\x80\x04"
+    (tmp_path / "m.mlmodel").write_bytes(start + b"\x0a\x00" * 2**22)
+    assert_refused(anekit, tmp_path / "m.mlmodel", "m.mlmodel", "more items", **capped)
+
+
+@pytest.mark.parametrize("flags", [["--bogus"], ["--route", "nowhere"]])
+def test_wrong_usage_is_json_too(anekit, bundle, flags):
+    result = anekit("run", bundle, *flags, "--random-inputs", 1, "--json")
+    assert (result.returncode, json.loads(result.stdout)["error"]["code"]) == (2, "usage")
