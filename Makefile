@@ -15,7 +15,7 @@ DOUBLE := $(if $(filter Linux,$(shell uname)),double)
 # Each step already uses every core, and package managers do not run side by side.
 .NOTPARALLEL:
 .PHONY: all setup demo test conformance test-asan test-tsan test-double test-simde test-aarch64 simde \
-        double aarch64 macos bench lint format clean help
+        double aarch64 macos bench fuzz lint format clean help
 
 all: ## build/anekit, the libraries and the examples
 	@$(BUILD) release anekit_products
@@ -73,6 +73,10 @@ bench: ## time anekit beside its peers (ARGS go to bench/run.py)
 	@$(BUILD) bench all
 	@$(if $(DOUBLE),$(INSTALL) test double && $(BUILD) double double_overhead)
 	@python=$$(scripts/python-env.sh judges) && "$$python" bench/run.py $(ARGS)
+
+fuzz: ## fuzz the readers and the engines (ARGS: seconds for each, then targets)
+	@$(INSTALL) build python fuzz
+	@scripts/fuzz.sh $(ARGS)
 
 lint: ## every linter (FILES limits them to those files)
 	@$(INSTALL) build test bench lint $(filter aarch64,$(EMULATORS))

@@ -16,9 +16,14 @@ asan) options=("${checked[@]}" "-DANEKIT_SANITIZE=address,undefined") ;;
 tsan) options=("${checked[@]}" -DANEKIT_SANITIZE=thread) ;;
 simde) options=("${checked[@]}" -DANEKIT_SIMDE=ON) ;;
 double) options=("${checked[@]}" -DANEKIT_DOUBLE=ON) ;;
+fuzz)
+    export CC=clang
+    options=(-DANEKIT_BUILD_FUZZ=ON -DANEKIT_BUILD_TESTS=OFF -DANEKIT_BUILD_SHARED=OFF -DANEKIT_ANE=OFF
+        "-DANEKIT_SANITIZE=fuzzer-no-link,address,undefined")
+    ;;
 aarch64) options=("${checked[@]}") ;;
 macos) options=(-DANEKIT_WERROR=ON -DANEKIT_BUILD_TESTS=OFF) ;;
-*) die "usage: $0 release|bench|asan|tsan|simde|double|aarch64|macos [TARGET...]" ;;
+*) die "usage: $0 release|bench|asan|tsan|simde|double|fuzz|aarch64|macos [TARGET...]" ;;
 esac
 shift
 

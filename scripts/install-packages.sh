@@ -25,6 +25,8 @@ aarch64  command:qemu-aarch64               qemu-user               -
 double   objc                               gobjc                   -
 double   file:/usr/include/GNUstep/Foundation/Foundation.h libgnustep-base-dev -
 double   command:gnustep-config             gnustep-make            -
+fuzz     command:clang                      clang                   -
+fuzz     libfuzzer                          libclang-rt-dev         -
 macos    command:dpkg-source                dpkg-dev                -
 '
 
@@ -43,6 +45,7 @@ is_present() {
     command:*) have "${1#*:}" ;;
     file:*) [ -e "${1#*:}" ] ;;
     header:*) has_header "${1#*:}" ;;
+    libfuzzer) compgen -G "$(clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*" >/dev/null ;;
     openblas) has_header openblas_config.h || [ -d "$BREW_PREFIX/opt/openblas" ] ;;
     python)
         "${PYTHON:-python3}" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' \

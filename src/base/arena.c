@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include "base/poison.h"
 #include "base/storage.h"
 #include "base/text.h"
 
@@ -22,8 +23,10 @@ static struct ak_chunk *chunk_create(size_t capacity)
     if (ak_memory_check(capacity, "scratch memory", NULL) != ANEKIT_OK)
         return NULL;
     struct ak_chunk *chunk = malloc(sizeof *chunk + capacity);
-    if (chunk)
-        *chunk = (struct ak_chunk){.capacity = capacity};
+    if (!chunk)
+        return NULL;
+    *chunk = (struct ak_chunk){.capacity = capacity};
+    AK_POISON(chunk->bytes, capacity);
     return chunk;
 }
 
@@ -50,14 +53,15 @@ void *ak_arena_alloc(ak_arena *arena, size_t count, size_t size_bytes)
     size_t total;
     if (__builtin_mul_overflow(count, size_bytes, &total) || total > SIZE_MAX / 2)
         return NULL;
-    total = ak_align_up(AK_MAX(total, 1), ALIGNMENT);
+    size_t room = ak_align_up(AK_MAX(total, 1), ALIGNMENT) + AK_POISON_GAP_BYTES;
     struct ak_chunk *chunk = arena->chunk;
-    if (!chunk || chunk->capacity - chunk->used < total)
-        chunk = add_chunk(arena, total);
+    if (!chunk || chunk->capacity - chunk->used < room)
+        chunk = add_chunk(arena, room);
     if (!chunk)
         return NULL;
     void *memory = chunk->bytes + chunk->used;
-    chunk->used += total;
+    chunk->used += room;
+    AK_UNPOISON(memory, total);
     return memset(memory, 0, total);
 }
 
@@ -119,8 +123,10 @@ void ak_arena_reset(ak_arena *arena)
         ak_arena_free(arena);
         arena->chunk = chunk_create(total);
     }
-    if (arena->chunk)
+    if (arena->chunk) {
+        AK_POISON(arena->chunk->bytes, arena->chunk->used);
         arena->chunk->used = 0;
+    }
 }
 
 void ak_arena_free(ak_arena *arena)

@@ -1,5 +1,7 @@
 #include "base/storage.h"
 
+#include "base/poison.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -87,6 +89,8 @@ anekit_status ak_memory_alloc(size_t size_bytes, const char *what, void **out, a
     uintptr_t start = (uintptr_t)block;
     char *memory = block + (ak_align_up(start + sizeof(block_header), AK_MEMORY_ALIGNMENT) - start);
     ((block_header *)memory)[-1] = (block_header){block, size_bytes};
+    AK_POISON(memory + size_bytes,
+              sizeof(block_header) + AK_MEMORY_ALIGNMENT - (size_t)(memory - block));
     atomic_fetch_add(&promised_bytes, size_bytes);
     *out = memory;
     return ANEKIT_OK;

@@ -48,6 +48,8 @@ bool ak_isa_supported(ak_isa isa)
 #if defined(AK_HAVE_AVX2)
     case AK_ISA_AVX2:
         return x86_supports(SAVES_YMM, bit_AVX2);
+#endif
+#if defined(AK_HAVE_AVX512)
     case AK_ISA_AVX512:
 #if defined(AK_USE_SIMDE)
         return x86_supports(SAVES_YMM, bit_AVX2);

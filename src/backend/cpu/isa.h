@@ -37,6 +37,11 @@ anekit_status ak_isa_select(ak_isa *out, anekit_diags *diags);
     {                                                                                              \
         &name##_scalar, NULL, &name##_avx2, &name##_avx512                                         \
     }
+#elif defined(AK_HAVE_AVX2)
+#define AK_ISA_TABLES(name)                                                                        \
+    {                                                                                              \
+        &name##_scalar, NULL, &name##_avx2, NULL                                                   \
+    }
 #elif defined(AK_HAVE_NEON)
 #define AK_ISA_TABLES(name)                                                                        \
     {                                                                                              \
