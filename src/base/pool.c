@@ -192,7 +192,7 @@ ak_pool *ak_pool_create(int threads)
     for (pool->started = 1; pool->started < threads; pool->started++) {
         share *own = &pool->shares[pool->started];
         own->pool = pool;
-        if (!ak_thread_start(&own->thread, work, own))
+        if (!ak_thread_start_worker(&own->thread, work, own))
             break;
     }
     return pool;
