@@ -17,7 +17,7 @@ typedef struct ak_cpu {
     ak_weight_cache weights;
 } ak_cpu;
 
-/* An address that is known once a run has begun. Without a buffer it is NULL. */
+/* An address that is known once a run has begun. NULL without a buffer, or for an empty one. */
 typedef struct ak_ref {
     const ak_buffer *buffer;
     ptrdiff_t offset_bytes;
@@ -25,7 +25,7 @@ typedef struct ak_ref {
 
 static inline void *ak_at(ak_ref ref)
 {
-    return ref.buffer ? ref.buffer->data + ref.offset_bytes : NULL;
+    return ref.buffer && ref.buffer->data ? ref.buffer->data + ref.offset_bytes : NULL;
 }
 
 /* One run in progress. */
