@@ -52,9 +52,9 @@ static bool fits(const anekit_type *given, const anekit_type *wanted)
     return same;
 }
 
-static bool has_input(const sample_maker *sampler, const char *name)
+static bool has_input(const sample_maker *sampler, size_t among, const char *name)
 {
-    for (size_t i = 0; i < sampler->input_count; i++)
+    for (size_t i = 0; i < among; i++)
         if (strcmp(sampler->inputs[i].name, name) == 0)
             return true;
     return false;
@@ -105,7 +105,7 @@ static int add_flagged_files(sample_maker *sampler, const char *folder)
                                   : function->inputs[0]->name;
         const anekit_port *port = NULL;
         CLI_TRY(cli_find_input(cli, sampler->model, name, &port));
-        if (has_input(sampler, name))
+        if (has_input(sampler, sampler->input_count, name))
             return cli_usage(cli, "input '%s' is given twice", name);
         if (!folder || !exists(cli_npy_path(cli, folder, name), false))
             CLI_TRY(add_file(sampler, port, equals ? equals + 1 : text));
@@ -185,9 +185,10 @@ static int make_sample(sample_maker *sampler, const char *folder, anekit_sample 
     sampler->inputs = cli_alloc(cli, function->input_count, sizeof *sampler->inputs);
     sampler->input_count = 0;
     CLI_TRY(add_flagged_files(sampler, sampler->model->prefers_folders ? folder : NULL));
+    size_t flagged = sampler->input_count;
     for (size_t i = 0; i < function->input_count; i++) {
         const anekit_port *port = function->inputs[i];
-        if (has_input(sampler, port->name))
+        if (has_input(sampler, flagged, port->name))
             continue;
         const char *path = folder ? cli_npy_path(cli, folder, port->name) : NULL;
         bool is_needed = port->kind == ANEKIT_PORT_INPUT;

@@ -5,24 +5,11 @@
 
 #include <inttypes.h>
 
-typedef struct shape_list {
-    const anekit_shape *items;
-    size_t count;
-} shape_list;
-
 static const ak_flexible_input *flexible_input(const ak_func *func, const char *name)
 {
     for (size_t i = 0; i < func->flexible_count; i++)
         if (ak_streq(func->flexible[i].name, name))
             return &func->flexible[i];
-    return NULL;
-}
-
-static const anekit_type *given_shape(const shape_list *shapes, const char *name)
-{
-    for (size_t i = shapes->count; i-- > 0;)
-        if (ak_streq(shapes->items[i].name, name))
-            return &shapes->items[i].type;
     return NULL;
 }
 
@@ -62,7 +49,7 @@ static ak_value *fix_input(ak_rewriter *rewriter, const ak_value *input)
     ak_builder *builder = rewriter->builder;
     const anekit_type *declared = &input->tensor.type;
     const ak_flexible_input *flexible = flexible_input(rewriter->from, input->name);
-    const anekit_type *given = given_shape(rewriter->context, input->name);
+    const anekit_type *given = ak_map_get_name(rewriter->context, input->name);
     bool is_flexible = !ak_type_is_static(declared);
     bool has_default = flexible && flexible->default_shape.dtype != ANEKIT_DTYPE_INVALID;
     if (is_flexible && !given && !has_default)
@@ -83,14 +70,26 @@ static ak_value *fix_input(ak_rewriter *rewriter, const ak_value *input)
     return ak_rewrite_copy_input(rewriter, input, &type);
 }
 
-static anekit_status check_name(const ak_func *func, const char *name, anekit_diags *diags)
+/* Maps each input that has a shape to the last one that is given for it. */
+static anekit_status index_shapes(const ak_func *func, const anekit_shape *shapes, size_t count,
+                                  ak_map *given, anekit_diags *diags)
 {
-    for (size_t i = 0; name && i < func->info.input_count; i++)
-        if (ak_streq(func->info.inputs[i]->name, name))
-            return ANEKIT_OK;
-    return ak_fail(diags, ANEKIT_ERROR_ARGUMENT, "no-such-port", &(ak_loc){func->module->source},
-                   "a shape is given for '%s', which is not an input of '%s'", name ? name : "",
-                   func->info.name);
+    ak_map inputs = {0};
+    anekit_status status = ANEKIT_OK;
+    for (size_t i = 0; status == ANEKIT_OK && count > 0 && i < func->info.input_count; i++)
+        if (!ak_map_put_name(&inputs, func->info.inputs[i]->name, (void *)func))
+            status = ak_fail_memory(diags);
+    for (size_t i = 0; status == ANEKIT_OK && i < count; i++) {
+        const char *name = shapes[i].name ? shapes[i].name : "";
+        if (!ak_map_get_name(&inputs, name))
+            status = ak_fail(
+                diags, ANEKIT_ERROR_ARGUMENT, "no-such-port", &(ak_loc){func->module->source},
+                "a shape is given for '%s', which is not an input of '%s'", name, func->info.name);
+        else if (!ak_map_put_name(given, name, (void *)&shapes[i].type))
+            status = ak_fail_memory(diags);
+    }
+    ak_map_free(&inputs);
+    return status;
 }
 
 static bool has_flexible_input(const ak_func *func)
@@ -118,10 +117,11 @@ anekit_status ak_specialize(const ak_func *func, const anekit_shape *shapes, siz
     *out = NULL;
     if (shape_count > 0 && !shapes)
         return ak_fail_argument(diags, "the list of shapes is NULL");
-    for (size_t i = 0; i < shape_count; i++)
-        AK_TRY(check_name(func, shapes[i].name, diags));
-    anekit_status status =
-        ak_rewrite_func(func, &pass, &(shape_list){shapes, shape_count}, out, diags);
+    ak_map given = {0};
+    anekit_status status = index_shapes(func, shapes, shape_count, &given, diags);
+    if (status == ANEKIT_OK)
+        status = ak_rewrite_func(func, &pass, &given, out, diags);
+    ak_map_free(&given);
     if (status == ANEKIT_OK)
         forget_flexibility((*out)->funcs[0]);
     else if (status == ANEKIT_ERROR_INVALID && has_flexible_input(func))
