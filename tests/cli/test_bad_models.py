@@ -312,3 +312,23 @@ def test_millions_of_empty_ports_are_refused_at_once(anekit, tmp_path, capped):
 def test_wrong_usage_is_json_too(anekit, bundle, flags):
     result = anekit("run", bundle, *flags, "--random-inputs", 1, "--json")
     assert (result.returncode, json.loads(result.stdout)["error"]["code"]) == (2, "usage")
+
+
+def test_a_huge_dilation_needs_no_huge_padding(anekit, tmp_path, capped):
+    image = "tensor<fp32, [1, 4, 2, 2]>"
+    settings = 'dilations = tensor<int32, [2]>([100000, 100000]), pad_type = string("same")'
+    body = f"{image} x = conv(x = a, weight = w, {settings});"
+    (tmp_path / "m.mil").write_text(program(f"{image} a, tensor<fp32, [4, 4, 3, 3]> w", body))
+    np.save(tmp_path / "a.npy", np.ones((1, 4, 2, 2)))
+    np.save(tmp_path / "w.npy", np.ones((4, 4, 3, 3)))
+    flags = ["--input", "a=a.npy", "--input", "w=w.npy", "--device", "cpu", "--output-dir", "."]
+    anekit("run", "m.mil", *flags, check=True, cwd=tmp_path, **capped)
+    assert (np.load(tmp_path / "x.npy") == 4).all()  # only the middle taps meet the image
+
+
+def test_a_product_over_nothing_is_zero(engine, tmp_path):
+    inputs = "tensor<fp16, [1, 0]> a, tensor<fp16, [0, 2]> b"
+    body = "tensor<fp16, [1, 2]> x = matmul(x = a, y = b);"
+    (tmp_path / "m.mil").write_text(program(inputs, body))
+    engine("run", tmp_path / "m.mil", "--random-inputs", 1, "--output-dir", tmp_path, check=True)
+    assert np.load(tmp_path / "x.npy").tolist() == [[0, 0]]

@@ -156,11 +156,23 @@ static ak_cpu_view emit_conv(ak_compiler *c, const ak_window *window, const ak_c
     return out;
 }
 
+/* The kernels pad a copy of the input, which a huge dilation would make gigabytes of zeros. */
+static bool is_mostly_padding(const ak_window *window)
+{
+    double padded = 1, in = 1, taps = 1;
+    for (int i = 0; i < window->rank; i++) {
+        padded *= (double)(window->pad_before[i] + window->in[i] + window->pad_after[i]);
+        in *= (double)window->in[i];
+        taps *= (double)window->out[i] * (double)window->kernel[i];
+    }
+    return padded > 0x1p20 + 16 * (in + taps);
+}
+
 static bool lower_conv(ak_compiler *c, const ak_call *call, int transposed)
 {
     ak_window window;
     if ((transposed ? ak_conv_transpose_window : ak_conv_window)(call, &window) != ANEKIT_OK ||
-        !ak_is_float(call->args[AK_CONV_WEIGHT]))
+        !ak_is_float(call->args[AK_CONV_WEIGHT]) || (!transposed && is_mostly_padding(&window)))
         return false;
     ak_cpu_view bias = ak_dense_floats(c, call, call->args[AK_CONV_BIAS]);
     /* Channels-last, a large image of very few channels leaves most lanes of later ops empty. */
