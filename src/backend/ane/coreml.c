@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <unistd.h>
 
 enum {
     CPU_AND_NEURAL_ENGINE = 3
