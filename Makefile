@@ -79,7 +79,7 @@ fuzz: ## fuzz the readers and the engines (ARGS: seconds for each, then targets)
 	@scripts/fuzz.sh $(ARGS)
 
 lint: ## every linter (FILES limits them to those files)
-	@$(INSTALL) build test bench lint $(filter aarch64,$(EMULATORS))
+	@$(INSTALL) build test bench lint $(DOUBLE) $(filter aarch64,$(EMULATORS))
 	@scripts/lint.sh $(FILES)
 
 format: ## lay out the C and Python sources (FILES)

@@ -1,7 +1,7 @@
 /* Rules that depend on the values. What samples show, or an input can attain, is a warning; a bound
  * that only grew is at most a note. */
 #include "base/fp16.h"
-#include "chip/checker.h"
+#include "chip/reach.h"
 
 #include <math.h>
 
@@ -11,69 +11,6 @@
 #define FP16_UNDERFLOW 0x1p-25
 /* And anything from this on to infinity. */
 #define FP16_OVERFLOW 65520.0
-
-typedef struct reach {
-    double value;
-    ak_certainty certainty;
-    bool is_open;
-} reach;
-
-static ak_range range_of(ak_checker *checker, const ak_value *value)
-{
-    return checker->asks_bounds ? ak_ranges_bound(checker->ranges, value)
-                                : ak_ranges_get(checker->ranges, value);
-}
-
-static reach top_of(ak_range range)
-{
-    return (reach){range.greatest, range.certainty, range.open_above};
-}
-
-static reach magnitude_of(ak_range range)
-{
-    return (reach){ak_range_magnitude(&range), range.certainty, ak_range_is_open(&range)};
-}
-
-static const char *reach_phrase(ak_checker *checker, const char *subject, reach top)
-{
-    if (top.certainty == AK_RANGE_MEASURED)
-        return ak_phrase(checker, "%s reaches %.6g on the samples", subject, top.value);
-    const char *samples = checker->asks_bounds ? ", though not on the samples" : "";
-    if (top.is_open && top.certainty == AK_RANGE_GROWN)
-        return ak_phrase(checker, "no bound is known for %s", subject);
-    if (top.is_open)
-        return ak_phrase(checker, "nothing bounds %s%s", subject,
-                         checker->asks_bounds ? " but the samples" : "");
-    if (top.certainty == AK_RANGE_ATTAINED)
-        return ak_phrase(checker, "%s can reach %.6g%s", subject, top.value, samples);
-    return ak_phrase(checker, "%s is bounded only by %.6g, which may be far too wide", subject,
-                     top.value);
-}
-
-/* Reports "EFFECT, and SUBJECT reaches ...", as gravely as the certainty allows. */
-static ak_finding *flag_reach(ak_checker *checker, const ak_value *value, const char *effect,
-                              const char *subject, reach top)
-{
-    if (checker->asks_bounds && top.certainty != AK_RANGE_ATTAINED)
-        return &checker->discarded;
-    ak_finding *finding =
-        ak_flag(checker, value, "%s, and %s", effect, reach_phrase(checker, subject, top));
-    finding->reach = top.value;
-    finding->certainty = top.certainty;
-    if (top.certainty == AK_RANGE_GROWN)
-        finding->fix =
-            ak_phrase(checker, "check with sample inputs; if it does happen, %s", finding->fix);
-    if (top.certainty == AK_RANGE_GROWN || checker->asks_bounds)
-        ak_doubt(finding, ANEKIT_FINDING_NOTE);
-    return finding;
-}
-
-static ak_finding *flag_operand(ak_checker *checker, const ak_value *value, const char *effect,
-                                reach top)
-{
-    return flag_reach(checker, value, effect, ak_phrase(checker, "'%s'", ak_value_label(value)),
-                      top);
-}
 
 /* The `select` that the op's result goes to, perhaps after more arithmetic, and on which side. */
 static const ak_op *find_guard(const ak_checker *checker, const ak_op *op, bool *is_taken_if_true)
@@ -95,7 +32,7 @@ static const ak_op *find_guard(const ak_checker *checker, const ak_op *op, bool 
 static ak_range guarded_input(ak_checker *checker, const ak_op *op)
 {
     const ak_value *x = ak_operand(op, 0);
-    ak_range range = range_of(checker, x);
+    ak_range range = ak_checked_range(checker, x);
     bool is_below = false;
     const ak_op *guard = find_guard(checker, op, &is_below);
     const ak_op *test = guard ? ak_op_arg(guard, "cond")->op : NULL;
@@ -124,19 +61,19 @@ static ak_range guarded_input(ak_checker *checker, const ak_op *op)
 static void check_saturation(ak_checker *checker, const ak_op *op)
 {
     ak_mac mac;
-    ak_range sum = range_of(checker, op->results[0]);
+    ak_range sum = ak_checked_range(checker, op->results[0]);
     /* Any sum of unbounded inputs can overflow, on any machine. */
     if (ak_match_mac(op, &mac) && mac.saturates && !sum.peak_is_open &&
         sum.peak_sum >= AK_MAC_LIMIT)
-        flag_reach(checker, op->results[0], "a running sum of 32768 or more becomes infinite",
-                   ak_phrase(checker, "the sum in this `%s`", op->def->name),
-                   (reach){sum.peak_sum, sum.peak_certainty});
+        ak_flag_reach(checker, op->results[0], "a running sum of 32768 or more becomes infinite",
+                      ak_phrase(checker, "the sum in this `%s`", op->def->name),
+                      (ak_reach){sum.peak_sum, sum.peak_certainty});
 }
 
 static void check_underflow(ak_checker *checker, const ak_op *op)
 {
     ak_mac mac;
-    ak_range result = range_of(checker, op->results[0]);
+    ak_range result = ak_checked_range(checker, op->results[0]);
     if (checker->asks_bounds || !ak_match_mac(op, &mac) || mac.terms <= 0 || !mac.saturates ||
         result.peak_is_open || result.peak_sum == 0)
         return;
@@ -161,10 +98,10 @@ static void check_slice(ak_checker *checker, const ak_op *op)
     for (size_t i = 0; i < op->result_count; i++) {
         if (!ak_match_width_offset(op, i) || !checker->is_live[op->results[i]->id])
             continue;
-        reach top = magnitude_of(range_of(checker, op->results[i]));
+        ak_reach top = ak_reach_magnitude(ak_checked_range(checker, op->results[i]));
         if (top.value > AK_SLICE_LIMIT) {
-            flag_operand(checker, ak_operand(op, 0),
-                         "a slice at an offset in W makes magnitudes above 4094 infinite", top);
+            ak_flag_operand(checker, ak_operand(op, 0),
+                            "a slice at an offset in W makes magnitudes above 4094 infinite", top);
             return;
         }
     }
@@ -176,16 +113,16 @@ static void check_transposed_operand(ak_checker *checker, const ak_op *op)
         const ak_value *value = ak_operand(op, param);
         if (value->is_constant || !ak_op_is(ak_value_source(value)->op, "transpose"))
             continue;
-        ak_range sum = range_of(checker, op->results[0]);
-        reach top = magnitude_of(range_of(checker, value));
+        ak_range sum = ak_checked_range(checker, op->results[0]);
+        ak_reach top = ak_reach_magnitude(ak_checked_range(checker, value));
         if (!sum.peak_is_open && sum.peak_certainty != AK_RANGE_GROWN && sum.peak_sum > top.value)
-            top = (reach){sum.peak_sum, sum.peak_certainty};
+            top = (ak_reach){sum.peak_sum, sum.peak_certainty};
         /* Attention has this form and runs everywhere, so a loose bound is not worth a note. */
         if (!top.is_open && top.certainty != AK_RANGE_GROWN && top.value >= TRANSPOSE_LIMIT) {
-            flag_reach(checker, value,
-                       "`transpose` into `matmul` has given infinity for values in "
-                       "the thousands",
-                       "a value or a sum here", top);
+            ak_flag_reach(checker, value,
+                          "`transpose` into `matmul` has given infinity for values in "
+                          "the thousands",
+                          "a value or a sum here", top);
             return;
         }
     }
@@ -196,15 +133,15 @@ static void check_round(ak_checker *checker, const ak_op *op)
     ak_range x = guarded_input(checker, op);
     double least_magnitude = fmax(x.least, -x.greatest);
     if (ak_range_magnitude(&x) >= AK_ROUND_LIMIT && least_magnitude < 2 * AK_ROUND_LIMIT)
-        flag_operand(checker, ak_operand(op, 0), "`round` is off by one from 1024 to 2047",
-                     magnitude_of(x));
+        ak_flag_operand(checker, ak_operand(op, 0), "`round` is off by one from 1024 to 2047",
+                        ak_reach_magnitude(x));
 }
 
 static void check_softplus(ak_checker *checker, const ak_op *op)
 {
-    reach top = top_of(guarded_input(checker, op));
+    ak_reach top = ak_reach_top(guarded_input(checker, op));
     if (top.value > AK_SOFTPLUS_LIMIT)
-        flag_operand(checker, ak_operand(op, 0), "`softplus` gives 0 above about 10.4", top);
+        ak_flag_operand(checker, ak_operand(op, 0), "`softplus` gives 0 above about 10.4", top);
 }
 
 /* As in 1 / (1 + exp(-x)), where an infinity gives the 0 that is wanted. */
@@ -223,11 +160,11 @@ static void check_exp(ak_checker *checker, const ak_op *op)
     if (is_only_a_divisor(checker, op->results[0]))
         return;
     bool is_binary = ak_op_is(op, "exp2");
-    reach top = top_of(guarded_input(checker, op));
+    ak_reach top = ak_reach_top(guarded_input(checker, op));
     if (is_binary ? top.value >= 16 : top.value > AK_EXP_LIMIT)
-        flag_operand(checker, ak_operand(op, 0),
-                     is_binary ? "`exp2` is infinite from 16" : "`exp` is infinite from 11.094",
-                     top);
+        ak_flag_operand(checker, ak_operand(op, 0),
+                        is_binary ? "`exp2` is infinite from 16" : "`exp` is infinite from 11.094",
+                        top);
 }
 
 static void check_square(ak_checker *checker, const ak_op *op)
@@ -235,46 +172,46 @@ static void check_square(ak_checker *checker, const ak_op *op)
     const ak_value *x = ak_match_square(op);
     if (!x || !ak_value_is_float(x))
         return;
-    reach top = magnitude_of(range_of(checker, x));
+    ak_reach top = ak_reach_magnitude(ak_checked_range(checker, x));
     if (!top.is_open && top.value >= AK_SQUARE_LIMIT)
-        flag_operand(checker, x, "the square of 256 or more is infinite", top);
+        ak_flag_operand(checker, x, "the square of 256 or more is infinite", top);
 }
 
-static reach sum_of_squares(ak_checker *checker, const ak_op *op)
+static ak_reach sum_of_squares(ak_checker *checker, const ak_op *op)
 {
-    ak_range x = range_of(checker, ak_operand(op, 0));
-    ak_range result = range_of(checker, op->results[0]);
+    ak_range x = ak_checked_range(checker, ak_operand(op, 0));
+    ak_range result = ak_checked_range(checker, op->results[0]);
     double count = (double)ak_op_reduced_count(op);
     if (ak_op_is(op, "reduce_sum")) {
         const ak_op *source = ak_value_source(ak_operand(op, 0))->op;
         if (!ak_match_square(source) || x.open_above ||
             ak_findings_find(checker->findings, source, AK_RULE_SQUARE_OVERFLOW))
-            return (reach){0};
+            return (ak_reach){0};
         return result.certainty == AK_RANGE_MEASURED
-                   ? top_of(result)
-                   : (reach){count * x.greatest, result.certainty};
+                   ? ak_reach_top(result)
+                   : (ak_reach){count * x.greatest, result.certainty};
     }
     if (result.certainty == AK_RANGE_MEASURED)
-        return (reach){result.peak_square_sum, AK_RANGE_MEASURED};
+        return (ak_reach){result.peak_square_sum, AK_RANGE_MEASURED};
     bool is_centred = ak_op_among(op, "layer_norm instance_norm");
     double size = is_centred ? (x.greatest - x.least) / 2 : ak_range_magnitude(&x);
-    return (reach){count * size * size, x.is_uniform ? x.certainty : AK_RANGE_GROWN,
-                   ak_range_is_open(&x)};
+    return (ak_reach){count * size * size, x.is_uniform ? x.certainty : AK_RANGE_GROWN,
+                      ak_range_is_open(&x)};
 }
 
 static void check_square_sum(ak_checker *checker, const ak_op *op)
 {
-    reach top = sum_of_squares(checker, op);
+    ak_reach top = sum_of_squares(checker, op);
     if (!top.is_open && top.value > AK_FP16_MAX && ak_value_is_float(ak_operand(op, 0)))
-        flag_reach(checker, ak_operand(op, 0), "a sum of squares above 65504 is infinite",
-                   ak_phrase(checker, "the one in this `%s`", op->def->name), top)
+        ak_flag_reach(checker, ak_operand(op, 0), "a sum of squares above 65504 is infinite",
+                      ak_phrase(checker, "the one in this `%s`", op->def->name), top)
             ->topic = "sum";
 }
 
 static void check_log_of_zero(ak_checker *checker, const ak_op *op)
 {
     const ak_value *value = ak_operand(op, 0);
-    ak_range x = range_of(checker, value);
+    ak_range x = ak_checked_range(checker, value);
     /* A `log` of an unbounded input says nothing of what its author relies on. */
     if (x.least + ak_op_float(op, "epsilon") > FP16_UNDERFLOW || x.open_below ||
         x.certainty == AK_RANGE_GROWN || checker->asks_bounds || ak_match_log_of_softmax(op) ||
@@ -291,10 +228,10 @@ static void check_log_of_zero(ak_checker *checker, const ak_op *op)
 
 static void check_trig(ak_checker *checker, const ak_op *op)
 {
-    reach top = magnitude_of(range_of(checker, ak_operand(op, 0)));
+    ak_reach top = ak_reach_magnitude(ak_checked_range(checker, ak_operand(op, 0)));
     /* No source places the seams, but up to 1 there is no range to reduce. */
     if (top.value > 1 && !ak_findings_refusal(checker->findings, op))
-        flag_operand(
+        ak_flag_operand(
             checker, ak_operand(op, 0),
             ak_phrase(checker, "`%s` is off by up to 0.12 at some larger arguments", op->def->name),
             top);
@@ -303,7 +240,7 @@ static void check_trig(ak_checker *checker, const ak_op *op)
 static void check_mask(ak_checker *checker, const ak_op *op)
 {
     const ak_value *scores = ak_op_arg(op, ak_op_is(op, "softmax") ? "x" : "attn_mask");
-    const ak_value *fill = scores ? range_of(checker, scores).infinity : NULL;
+    const ak_value *fill = scores ? ak_checked_range(checker, scores).infinity : NULL;
     if (!fill)
         return;
     ak_finding *finding = ak_flag(checker, fill,
@@ -322,25 +259,25 @@ static void check_mask(ak_checker *checker, const ak_op *op)
 static void check_log_sum_exp(ak_checker *checker, const ak_op *op)
 {
     double count = fmax((double)ak_op_reduced_count(op), 1), edge = log(AK_FP16_MAX / count);
-    ak_range x = range_of(checker, ak_operand(op, 0));
+    ak_range x = ak_checked_range(checker, ak_operand(op, 0));
     if (x.certainty == AK_RANGE_MEASURED) {
-        reach top = top_of(range_of(checker, op->results[0]));
+        ak_reach top = ak_reach_top(ak_checked_range(checker, op->results[0]));
         if (top.value > log(AK_FP16_MAX))
-            flag_reach(checker, ak_operand(op, 0),
-                       "`reduce_log_sum_exp` gives 0 where its result "
-                       "should pass 11.09",
-                       "that result", top);
+            ak_flag_reach(checker, ak_operand(op, 0),
+                          "`reduce_log_sum_exp` gives 0 where its result "
+                          "should pass 11.09",
+                          "that result", top);
         return;
     }
     if (!x.is_uniform && x.greatest <= AK_EXP_LIMIT)
         x.certainty = AK_RANGE_GROWN; /* no one element is enough */
     if (x.greatest > edge)
-        flag_operand(checker, ak_operand(op, 0),
-                     ak_phrase(checker,
-                               "`reduce_log_sum_exp` over %.0f elements gives 0 once they "
-                               "pass %.2f",
-                               count, edge),
-                     top_of(x));
+        ak_flag_operand(checker, ak_operand(op, 0),
+                        ak_phrase(checker,
+                                  "`reduce_log_sum_exp` over %.0f elements gives 0 once they "
+                                  "pass %.2f",
+                                  count, edge),
+                        ak_reach_top(x));
 }
 
 static void check_log_of_probability(ak_checker *checker, const ak_op *op)
@@ -350,9 +287,9 @@ static void check_log_of_probability(ak_checker *checker, const ak_op *op)
     if ((!softmax && !ak_op_is(ak_value_source(value)->op, "sigmoid")) ||
         ak_op_float(op, "epsilon") > FP16_UNDERFLOW)
         return;
-    ak_range probability = range_of(checker, value);
+    ak_range probability = ak_checked_range(checker, value);
     if (softmax && probability.certainty != AK_RANGE_MEASURED) {
-        ak_range logits = range_of(checker, ak_operand(softmax, 0));
+        ak_range logits = ak_checked_range(checker, ak_operand(softmax, 0));
         double others = fmax((double)ak_op_reduced_count(softmax) - 1, 1);
         probability.least = 1 / (1 + others * exp(logits.greatest - logits.least));
         /* A gap of 17 between two logits is enough, which trained models pass all the time. */
@@ -390,7 +327,7 @@ static bool inherits_overflow(ak_checker *checker, const ak_op *op)
             const ak_value *value = op->args[param].values[i];
             if (!ak_value_is_float(value))
                 continue;
-            ak_range range = range_of(checker, value);
+            ak_range range = ak_checked_range(checker, value);
             bool is_first_in_fp16 =
                 ak_op_is(op, "cast") && (!value->op || !is_held_in_fp16(checker, value));
             if (range.least <= -AK_FP16_MAX ||
@@ -423,23 +360,23 @@ static void check_overflow(ak_checker *checker, const ak_op *op)
     if (op->result_count != 1 || !is_held_in_fp16(checker, op->results[0]) || op->block_count > 0 ||
         checker->asks_bounds || ak_op_among(op, "exp exp2"))
         return;
-    reach top = magnitude_of(range_of(checker, op->results[0]));
+    ak_reach top = ak_reach_magnitude(ak_checked_range(checker, op->results[0]));
     if (is_sum_of_exp(op)) {
-        ak_range terms = range_of(checker, ak_operand(op, 0));
+        ak_range terms = ak_checked_range(checker, ak_operand(op, 0));
         if (terms.certainty == AK_RANGE_ATTAINED && terms.is_uniform && !terms.open_above)
-            top = (reach){terms.greatest * (double)ak_op_reduced_count(op), AK_RANGE_ATTAINED};
+            top = (ak_reach){terms.greatest * (double)ak_op_reduced_count(op), AK_RANGE_ATTAINED};
         else if (top.certainty != AK_RANGE_MEASURED)
             return;
         else if (ak_op_is(op, "reduce_log_sum"))
-            top.value = exp(range_of(checker, op->results[0]).greatest);
+            top.value = exp(ak_checked_range(checker, op->results[0]).greatest);
     } else if (top.certainty != AK_RANGE_MEASURED || isinf(top.value)) {
         return; /* what is infinite in fp32 too is no fault of fp16 */
     }
     if (top.value < FP16_OVERFLOW || has_wrong_values(checker, op) ||
         inherits_overflow(checker, op))
         return;
-    ak_finding *finding = flag_reach(checker, op->results[0], "fp16 is infinite above 65504",
-                                     ak_phrase(checker, "this `%s`", op->def->name), top);
+    ak_finding *finding = ak_flag_reach(checker, op->results[0], "fp16 is infinite above 65504",
+                                        ak_phrase(checker, "this `%s`", op->def->name), top);
     if (is_sum_of_exp(op)) {
         finding->topic = "exp";
         finding->fix = "subtract the maximum before `exp`";

@@ -225,7 +225,10 @@ anekit_value *anekit_builder_scalar(anekit_builder *builder, anekit_dtype dtype,
     if (dtype == ANEKIT_STRING || anekit_dtype_bits(dtype) == 0)
         return ak_builder_fail(builder, ANEKIT_ERROR_ARGUMENT, "bad-argument",
                                "a number cannot have the type %s", anekit_dtype_name(dtype));
-    ak_store(dtype, &element, 0, value);
+    if (ak_builder_ok(builder))
+        ak_builder_note(builder,
+                        anekit_array_copy(&(anekit_array){{dtype}, &element},
+                                          &(anekit_array){{ANEKIT_FP64}, &value}, builder->diags));
     return anekit_builder_constant(builder, NULL, &(anekit_type){dtype}, &element);
 }
 

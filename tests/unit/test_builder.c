@@ -43,6 +43,10 @@ static void the_first_error_is_kept(void **state)
     expect_refusal(b, ANEKIT_ERROR_INVALID, "no parameter 'input' in ios18; it takes: x");
 
     b = anekit_builder_create();
+    anekit_builder_scalar(b, ANEKIT_INT8, 300);
+    expect_refusal(b, ANEKIT_ERROR_ARGUMENT, "300, which int8 cannot hold");
+
+    b = anekit_builder_create();
     anekit_builder_input(b, "a\"b", &pair);
     expect_refusal(b, ANEKIT_ERROR_ARGUMENT, "cannot be a name");
 

@@ -6,7 +6,10 @@
 
 ak_value *ak_emit_number(ak_emitter *e, anekit_dtype dtype, double value)
 {
-    return ak_emitted(e, anekit_builder_scalar(e->rewriter->builder, dtype, value));
+    uint64_t element = 0;
+    ak_store(dtype, &element, 0, value);
+    return ak_emitted(
+        e, anekit_builder_constant(e->rewriter->builder, NULL, &(anekit_type){dtype}, &element));
 }
 
 ak_value *ak_emit_int(ak_emitter *e, int64_t value)
