@@ -227,7 +227,7 @@ def test_a_tracer_that_was_not_loaded_is_an_error(lab):
         (("-o", "old", "--", "./old"), 126, "cannot run './old'"),
         (("-o", "absent/t", "--", "touch", "ran"), 1, "absent/t: cannot be written"),
         (("-o", "tmp", "--", "touch", "ran"), 1, "tmp: cannot be written"),
-        (("--save-mil", "old", "--", "touch", "ran"), 1, "old: cannot write to this folder"),
+        (("--save-mil", "old", "--", "touch", "ran"), 1, "folder old: a file has that name"),
         (("--format", "xml", "--", "touch", "ran"), 2, "text or perfetto"),
         (("-o", "/dev/full", "--", "true"), 1, "/dev/full: cannot be written"),
     ],

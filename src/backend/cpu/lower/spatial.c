@@ -3,7 +3,6 @@
 #include "ops/sampling.h"
 #include "ops/window.h"
 
-#include <assert.h>
 #include <math.h>
 
 typedef struct pool_step {
@@ -97,9 +96,12 @@ static void resize_rows(const void *context, size_t begin, size_t end, size_t th
     const ak_task *task = context;
     const resize_step *step = task->step;
     size_t inner = step->inner, index = begin % step->length;
-    const float *x = (float *)ak_at(step->x) + begin / step->length * step->from_length * inner;
-    float *y = (float *)ak_at(step->y) + begin * inner;
-    assert(step->x.buffer && step->y.buffer);
+    const float *x = ak_at(step->x);
+    float *y = ak_at(step->y);
+    if (!x || !y) /* an empty tensor */
+        return;
+    x += begin / step->length * step->from_length * inner;
+    y += begin * inner;
     for (size_t row = begin; row < end; row++, y += inner) {
         const tap *t = &step->taps[index];
         const float *low = x + t->places[0] * inner, *high = x + t->places[1] * inner;
