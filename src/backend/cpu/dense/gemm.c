@@ -6,6 +6,7 @@
 /* A task whose sums wait in scratch between blocks of depth has at most this many rows. */
 #define BUFFERED_ROWS (5 * AK_GEMM_BAND_ROWS)
 #define FEW_ROWS_COLUMNS 1024
+#define LARGE_OPERAND_FLOATS (2 << 20)
 
 /* Where the parts of a task's space start in its thread's scratch. */
 typedef struct workspace {
@@ -124,7 +125,10 @@ void ak_gemm_run(const ak_gemm *gemm, const ak_gemm_batch *batch, char *scratch,
         j.column_parts = ak_ceil_div(gemm->n, FEW_ROWS_COLUMNS);
     } else {
         j.column_unit = kernels->panel_width;
-        int64_t columns = kernels->block_columns / (2 * gemm->k > kernels->block_depth ? 2 : 1);
+        /* Each block of columns reads all of a again, so a large one is worth crowding L2 for. */
+        bool is_large = gemm->m * gemm->k > LARGE_OPERAND_FLOATS;
+        int64_t columns = (is_large ? kernels->block_columns : kernels->usual_columns) /
+                          (2 * gemm->k > kernels->block_depth ? 2 : 1);
         j.column_parts = ak_ceil_div(gemm->n, columns);
         if (!ak_gemm_writes_in_place(gemm) && gemm->k > kernels->block_depth)
             j.row_parts = ak_ceil_div(gemm->m, BUFFERED_ROWS);

@@ -95,6 +95,7 @@ typedef struct ak_dense_kernels {
     int64_t lanes, panel_width;
     /* A block of b stays in the L2 cache if it has these sides, one of them halved. */
     int64_t block_depth, block_columns;
+    int64_t usual_columns; /* block_columns is for an `a` too large for the outer cache */
 
     void (*strip)(const ak_strip *strip);
     /* c += a * b over whole panels from `first`. Rows of c are padded to match. */

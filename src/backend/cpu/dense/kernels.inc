@@ -79,6 +79,7 @@ const ak_dense_kernels AK_ISA(ak_dense) = {
     .panel_width = PANEL_WIDTH,
     .block_depth = BLOCK_DEPTH,
     .block_columns = BLOCK_COLUMNS,
+    .usual_columns = VF_REGISTERS == 32 ? BLOCK_COLUMNS : 256,
     .strip = strip,
     .stream = stream,
     .dot = dot,

@@ -168,6 +168,16 @@ static bool is_mostly_padding(const ak_window *window)
     return padded > 0x1p20 + 16 * (in + taps);
 }
 
+/* Channels-first on both sides, a packed product would transpose the image twice. Where the image
+ * outweighs the weights, it is better to keep a plain copy of those for this shape alone. */
+static bool multiplies_planes(ak_compiler *c, const ak_window *window, bool channels_first)
+{
+    ak_cpu_view x = ak_argument(c, AK_CONV_X);
+    int64_t widest = AK_MAX(window->in_channels, window->out_channels);
+    return channels_first && ak_view_is_dense(&x, NULL) &&
+           ak_window_volume(window->out) >= AK_MAX(widest, THIN_PIXELS);
+}
+
 static bool lower_conv(ak_compiler *c, const ak_call *call, int transposed)
 {
     ak_window window;
@@ -180,9 +190,10 @@ static bool lower_conv(ak_compiler *c, const ak_call *call, int transposed)
     bool is_thin = window.out_channels <= THIN_CHANNELS && pixels >= THIN_PIXELS;
     bool channels_first =
         is_thin || (c->values[c->op->results[0]->id].layout == AK_WANTS_ROW_MAJOR && pixels > 1);
-    ak_cpu_view out = !transposed && is_pointwise(&window)
-                          ? emit_pointwise(c, &window, &bias, channels_first)
-                          : emit_conv(c, &window, &bias, transposed, channels_first);
+    ak_cpu_view out =
+        !transposed && is_pointwise(&window) && !multiplies_planes(c, &window, channels_first)
+            ? emit_pointwise(c, &window, &bias, channels_first)
+            : emit_conv(c, &window, &bias, transposed, channels_first);
     return ak_yield(c, &out);
 }
 
