@@ -1,5 +1,6 @@
 /* The arithmetic and the memory traffic of each op on a chip. */
 #include "chip/cost.h"
+#include "chip/patterns.h"
 
 #include <math.h>
 
@@ -23,18 +24,10 @@ typedef struct work_counter {
     anekit_diags *diags;
 } work_counter;
 
-static bool is_one_of(const ak_op *op, const char *const *names)
-{
-    while (*names && !ak_op_is(op, *names))
-        names++;
-    return *names != NULL;
-}
-
 static bool uses_multipliers(const ak_op *op)
 {
-    return is_one_of(op, (const char *const[]){"conv", "conv_transpose", "conv_quantized", "linear",
-                                               "matmul", "einsum", "lstm", "gru", "rnn",
-                                               "scaled_dot_product_attention", NULL});
+    return ak_op_among(op, "conv conv_transpose conv_quantized linear matmul einsum lstm gru rnn "
+                           "scaled_dot_product_attention");
 }
 
 /* How many elementwise or reducing passes the op's formula takes. */
@@ -42,9 +35,9 @@ static double pass_count(const ak_op *op)
 {
     if (ak_op_is(op, "softmax")) /* max, subtract, exp, sum, divide */
         return 5;
-    if (is_one_of(op, (const char *const[]){"layer_norm", "instance_norm", NULL}))
+    if (ak_op_among(op, "layer_norm instance_norm"))
         return 7; /* mean, subtract, square, mean, divide, scale, shift */
-    if (is_one_of(op, (const char *const[]){"l2_norm", "reduce_log_sum_exp", NULL}))
+    if (ak_op_among(op, "l2_norm reduce_log_sum_exp"))
         return 3;
     return 1;
 }
@@ -127,11 +120,10 @@ static bool is_free(const ak_op *op, const operands *all, const tensor_state *so
     if (all->activation_count != 1 || op->result_count != 1)
         return false;
     if (kind == AK_CLASS_VIEW || kind == AK_CLASS_READ_STATE ||
-        is_one_of(op, (const char *const[]){"cast", "dequantize", "tensor_buffer_to_tensor",
-                                            "tensor_to_tensor_buffer", NULL}))
+        ak_op_among(op, "cast dequantize tensor_buffer_to_tensor tensor_to_tensor_buffer"))
         return true;
     bool is_simple = kind == AK_CLASS_UNARY || kind == AK_CLASS_BINARY ||
-                     is_one_of(op, (const char *const[]){"quantize", "batch_norm", "prelu", NULL});
+                     ak_op_among(op, "quantize batch_norm prelu");
     return is_simple && source->takes_epilogue && source->reader_count == 1 &&
            ak_count(&op->results[0]->tensor) == ak_count(&all->activation->tensor);
 }
