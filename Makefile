@@ -14,8 +14,8 @@ DOUBLE := $(if $(filter Linux,$(shell uname)),double)
 
 # Each step already uses every core, and package managers do not run side by side.
 .NOTPARALLEL:
-.PHONY: all setup demo test conformance test-asan test-tsan test-double test-simde test-aarch64 simde \
-        double aarch64 macos bench fuzz lint format clean help
+.PHONY: all setup demo test conformance conformance-quick test-asan test-tsan test-double test-simde \
+        test-aarch64 simde double aarch64 macos bench fuzz lint format clean help
 
 all: ## build/anekit, the libraries and the examples
 	@$(BUILD) release anekit_products
@@ -32,6 +32,9 @@ test: ## unit and command-line tests (ARGS go to pytest)
 
 conformance: setup $(EMULATORS) ## compare with PyTorch, coremltools and ONNX Runtime (ARGS)
 	@$(TEST) conformance $(ARGS)
+
+conformance-quick: ## the part of it that CI runs
+	@$(MAKE) --no-print-directory conformance ARGS='-m "not slow" $(ARGS)'
 
 test-asan: ## unit and command-line tests under ASan and UBSan (ARGS)
 	@$(INSTALL) build test python
