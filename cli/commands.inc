@@ -10,3 +10,6 @@ CLI_COMMAND(cache)
 CLI_COMMAND(bench)
 CLI_COMMAND(probe)
 CLI_COMMAND(trace)
+#ifndef AK_WITHOUT_LLM
+/* The commands in llm/. */
+#endif

@@ -3,6 +3,7 @@
 # Defines the imported target anekit_<library>, or stops and names the package to install.
 function(anekit_find_dependency library header debian_package brew_package)
   string(TOUPPER "ANEKIT_${library}" prefix)
+  string(MAKE_C_IDENTIFIER "${prefix}" prefix)
   find_path(${prefix}_INCLUDE_DIR ${header})
   find_library(${prefix}_LIBRARY ${library})
   if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
@@ -21,3 +22,9 @@ anekit_find_dependency(jansson jansson.h libjansson-dev jansson)
 
 set(anekit_system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 set(anekit_private_libraries anekit_jansson)
+
+if(ANEKIT_LLM)
+  anekit_find_dependency(pcre2-8 pcre2.h libpcre2-dev pcre2)
+  anekit_find_dependency(utf8proc utf8proc.h libutf8proc-dev utf8proc)
+  list(APPEND anekit_private_libraries anekit_pcre2-8 anekit_utf8proc)
+endif()

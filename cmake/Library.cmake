@@ -2,6 +2,7 @@
 
 file(GLOB_RECURSE anekit_sources CONFIGURE_DEPENDS src/*.c)
 anekit_select_isa_sources(anekit_sources)
+anekit_select_llm_sources(anekit_sources)
 list(FILTER anekit_sources EXCLUDE REGEX "/src/probe/tracer/[^/]*$") # see Tracer.cmake
 if(NOT ANEKIT_ANE)
   list(FILTER anekit_sources EXCLUDE REGEX "/src/(backend/ane/[^/]*|runtime/ane_[^/]*|probe/(apple|tracer)/[^/]*)$")

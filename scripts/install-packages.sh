@@ -11,6 +11,8 @@ build    header:stdio.h                     libc6-dev               -
 build    command:cmake                      cmake                   cmake
 build    command:ninja                      ninja-build             ninja
 build    header:jansson.h                   libjansson-dev          jansson
+build    header:pcre2.h                     libpcre2-dev            pcre2
+build    header:utf8proc.h                  libutf8proc-dev         utf8proc
 test     header:cmocka.h                    libcmocka-dev           cmocka
 test     command:flatc                      flatbuffers-compiler    flatbuffers
 python   python                             python3-venv            python

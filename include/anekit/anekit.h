@@ -22,6 +22,7 @@
 #include <anekit/reduce.h>
 #include <anekit/status.h>
 #include <anekit/summary.h>
+#include <anekit/tokenizer.h>
 #include <anekit/types.h>
 
 #endif
