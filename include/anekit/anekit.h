@@ -13,6 +13,7 @@
 #include <anekit/diff.h>
 #include <anekit/e5.h>
 #include <anekit/estimate.h>
+#include <anekit/gradient.h>
 #include <anekit/hwx.h>
 #include <anekit/legalize.h>
 #include <anekit/module.h>

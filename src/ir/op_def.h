@@ -53,6 +53,7 @@ typedef enum ak_op_class {
 
 typedef struct ak_op ak_op;
 typedef struct ak_op_def ak_op_def;
+typedef struct ak_grad ak_grad;
 
 /* One application of an op, as `infer` and `eval` see it. */
 typedef struct ak_call {
@@ -94,6 +95,9 @@ struct ak_op_def {
     double (*flops)(const ak_call *call);
 
     const void *variant; /* for descriptors that share `infer` or `eval` */
+
+    /* Optional: emits the gradients of the arguments that need one (ops/grad/rule.h). */
+    void (*grad)(ak_grad *g);
 };
 
 /* Finds a descriptor, or NULL. src/ops provides the one implementation. */
