@@ -16,6 +16,7 @@
 #include <anekit/gradient.h>
 #include <anekit/hwx.h>
 #include <anekit/legalize.h>
+#include <anekit/llm.h>
 #include <anekit/module.h>
 #include <anekit/npy.h>
 #include <anekit/probe.h>
