@@ -6,7 +6,8 @@
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-AARCH64_PACKAGES=(libjansson4 libjansson-dev libcmocka0 libcmocka-dev)
+AARCH64_PACKAGES=(libjansson4 libjansson-dev libcmocka0 libcmocka-dev libpcre2-8-0 libpcre2-dev
+    libutf8proc2 libutf8proc-dev)
 
 # open_private_apt deb|deb-src FOLDER: enters FOLDER and sets APT to an apt-get that lives there.
 open_private_apt() {
@@ -49,16 +50,23 @@ write_zig_tools() {
     chmod +x "$1"/zig-*
 }
 
+# install_for_macos SYSROOT PACKAGE [CMAKE_OPTION...]: builds Debian's source of it, as an archive.
+install_for_macos() {
+    "${APT[@]}" source "$2" >/dev/null
+    cmake -S "$2"-*/ -B "build/$2" -G Ninja --toolchain "$ROOT/cmake/macos.cmake" -Wno-deprecated \
+        -DANEKIT_SYSROOT="$1" -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_BUILD_TYPE=Release \
+        -DCMAKE_C_FLAGS=-w "${@:3}" >/dev/null
+    cmake --build "build/$2" --target install >/dev/null
+}
+
 create_macos() {
-    say "Building into $1, for macOS: Jansson"
+    say "Building into $1, for macOS: Jansson, PCRE2 and utf8proc"
     write_zig_tools "$1/bin"
     open_private_apt deb-src "$1/apt"
-    "${APT[@]}" source jansson >/dev/null
-    cmake -S jansson-*/ -B build -G Ninja --toolchain "$ROOT/cmake/macos.cmake" -Wno-deprecated \
-        -DANEKIT_SYSROOT="$1" -DCMAKE_INSTALL_PREFIX="$1" -DCMAKE_BUILD_TYPE=Release \
-        -DCMAKE_C_FLAGS=-w -DJANSSON_BUILD_DOCS=OFF -DJANSSON_EXAMPLES=OFF \
-        -DJANSSON_WITHOUT_TESTS=ON >/dev/null
-    cmake --build build --target install >/dev/null
+    install_for_macos "$1" jansson -DJANSSON_BUILD_DOCS=OFF -DJANSSON_EXAMPLES=OFF \
+        -DJANSSON_WITHOUT_TESTS=ON
+    install_for_macos "$1" pcre2 -DPCRE2_BUILD_PCRE2GREP=OFF -DPCRE2_BUILD_TESTS=OFF
+    install_for_macos "$1" utf8proc
     rm -rf "$1/apt"
 }
 
