@@ -5,6 +5,7 @@
 #include <anekit/ane.h>
 #include <anekit/builder.h>
 #include <anekit/cache.h>
+#include <anekit/chat.h>
 #include <anekit/check.h>
 #include <anekit/chip.h>
 #include <anekit/coreml.h>
@@ -14,6 +15,7 @@
 #include <anekit/e5.h>
 #include <anekit/estimate.h>
 #include <anekit/gradient.h>
+#include <anekit/hub.h>
 #include <anekit/hwx.h>
 #include <anekit/legalize.h>
 #include <anekit/llm.h>
