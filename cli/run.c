@@ -1,5 +1,6 @@
 /* anekit run */
 #include "placement.h"
+#include "profile.h"
 #include "results.h"
 
 #include <string.h>
@@ -7,6 +8,7 @@
 static const cli_flag run_flags[] = {
     {"output-dir", "DIR", "write DIR/NAME.npy for each output of the first run", 'o'},
     {"repeat", "N", "run N times and report the median time"},
+    {"profile", NULL, "then run as often again, and show the time of each op (cpu only)"},
     {"compare", "DEVICE", "also run there, and show each output's relative error"},
     {0},
 };
@@ -17,6 +19,7 @@ typedef struct evaluation {
     anekit_request *request;
     double compile_ms, run_ms;
     cli_results results;
+    anekit_profile *profile;
 } evaluation;
 
 CLI_RELEASER(release_program, anekit_program_destroy)
@@ -93,6 +96,7 @@ static int print_json(cli_context *cli, const cli_model *model, const evaluation
         "dispatches", (json_int_t)anekit_program_dispatch_count(run->program), "outputs",
         cli_results_json(&run->results, ANEKIT_PORT_OUTPUT), "states",
         cli_results_json(&run->results, ANEKIT_PORT_STATE));
+    object = cli_with_profile(object, run->profile);
     return cli_print_json(cli, cli_with_placement(object, anekit_program_placement(run->program)));
 }
 
@@ -110,6 +114,7 @@ static void print_text(cli_context *cli, const evaluation *run, size_t repeat)
     cli_print_placement(cli, anekit_program_placement(run->program));
     putchar('\n');
     cli_print_results(cli, &run->results);
+    cli_print_profile(cli, run->profile);
 }
 
 static int run_model(cli_context *cli)
@@ -129,6 +134,7 @@ static int run_model(cli_context *cli)
     CLI_TRY(load_samples(cli, &model, &sample, &sample_count));
     CLI_TRY(prepare(cli, &model, sample, sample_count, &run));
     CLI_TRY(evaluate(cli, repeat, &run));
+    CLI_TRY(cli_profile(cli, run.request, repeat, &run.profile));
     if (reference.device) {
         CLI_TRY(prepare(cli, &model, sample, sample_count, &reference));
         CLI_TRY(evaluate(cli, 1, &reference));

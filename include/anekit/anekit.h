@@ -22,6 +22,7 @@
 #include <anekit/module.h>
 #include <anekit/npy.h>
 #include <anekit/probe.h>
+#include <anekit/profile.h>
 #include <anekit/queue.h>
 #include <anekit/reduce.h>
 #include <anekit/status.h>

@@ -1,5 +1,6 @@
 /* The device, and the running of a plan. */
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/plan/patterns.h"
 #include "backend/cpu/plan/plan.h"
 
 #include <stdio.h>
@@ -134,6 +135,23 @@ ak_cpu_step_info ak_cpu_step(const void *executable, size_t index)
 {
     const ak_step *step = &((const ak_plan *)executable)->steps[index];
     return (ak_cpu_step_info){step->name, step->op};
+}
+
+anekit_status ak_cpu_op_flops(const ak_op *op, double *flops, anekit_diags *diags)
+{
+    *flops = 0;
+    ak_attention_pattern pattern;
+    if (ak_match_attention(op, &pattern))
+        AK_TRY(ak_cpu_op_flops(pattern.scores, flops, diags));
+    if (!op->def->flops || op->is_dynamic)
+        return ANEKIT_OK;
+    ak_arena scratch = {0};
+    ak_call call;
+    anekit_status status = ak_op_call(op, &scratch, &call, diags);
+    if (status == ANEKIT_OK)
+        *flops += op->def->flops(&call);
+    ak_arena_free(&scratch);
+    return status;
 }
 
 size_t ak_cpu_working_bytes(const void *executable)

@@ -14,6 +14,9 @@ typedef struct ak_cpu_step_info {
 size_t ak_cpu_step_count(const void *executable);
 ak_cpu_step_info ak_cpu_step(const void *executable, size_t index);
 
+/* The arithmetic that an op's steps do, where its descriptor counts that; else 0. */
+anekit_status ak_cpu_op_flops(const ak_op *op, double *flops, anekit_diags *diags);
+
 /* As the backend's `run`. It also adds each step's time to `seconds`, one entry per step. */
 anekit_status ak_cpu_run_timed(void *executable, ak_memory *const *ports, double *seconds,
                                anekit_diags *diags);
