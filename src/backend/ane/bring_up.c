@@ -118,8 +118,9 @@ anekit_status ak_ane_bring_up(ak_ane_job *job, ak_ane_model *model, bool compile
         anekit_status status = attempt(job, model, compiles_afresh, &is_refused, diags);
         if (status == ANEKIT_OK)
             return status;
-        bool tries_again =
-            status != ANEKIT_ERROR_IO && round < FOLDER_ATTEMPTS && lost_files(model);
+        /* Files that vanish while they are written are an I/O error, but a full disk stays full. */
+        bool tries_again = round < FOLDER_ATTEMPTS && lost_files(model) &&
+                           !strstr(anekit_diags_text(diags), strerror(ENOSPC));
         model->route->close(model, NULL);
         if (tries_again)
             continue;

@@ -2,7 +2,13 @@
  * temporary folder that is named after the descriptor's hash. */
 #include "backend/ane/model.h"
 #include "backend/ane/objects.h"
+#include "base/clock.h"
 #include "base/storage.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 /* In a cache entry that this route has compiled: the descriptor's data, or empty without weights.
  */
@@ -84,12 +90,46 @@ static void keep_record(ak_ane_model *model, size_t digest_bytes)
                            digest_bytes, true, NULL);
 }
 
+/* Equal programs share their folder across processes, and an unload deletes it. So those on their
+ * way to a load share a lock on the record's text, and an unload wants it alone. The wait is short,
+ * since bring_up.c recovers from lost files, as it must for processes with another cache. */
+enum {
+    FOLDER_WAIT_MS = 5000
+};
+static atomic_int locks_held;
+
+static void lock_folder(ak_ane_model *model, int mode)
+{
+    if (!model->record.path[0])
+        return;
+    model->folder_lock = fopen(file_in(model->record.path, AK_ANE_TEXT_FILE).path, "rbe");
+    if (!model->folder_lock)
+        return;
+    /* A load makes room by unloading, which must not wait for that same load. */
+    bool may_wait = atomic_fetch_add(&locks_held, 1) == 0 || mode == LOCK_SH;
+    double deadline_ms = ak_now_ms() + FOLDER_WAIT_MS;
+    while (flock(fileno(model->folder_lock), mode | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+           may_wait && ak_now_ms() < deadline_ms)
+        usleep(2000);
+}
+
+static void unlock_folder(ak_ane_model *model)
+{
+    if (!model->folder_lock)
+        return;
+    flock(fileno(model->folder_lock), LOCK_UN); /* a forked child would keep it */
+    fclose(model->folder_lock);
+    model->folder_lock = NULL;
+    atomic_fetch_sub(&locks_held, 1);
+}
+
 static anekit_status prepare(ak_ane_model *model, anekit_diags *diags)
 {
     const ak_ane_source *source = &model->source;
     size_t digest_bytes = source->blobs.count > 0 ? strlen(source->weights.hex) : 0;
     _ANEInMemoryModel *handle;
     keep_record(model, digest_bytes);
+    lock_folder(model, LOCK_SH);
     AK_TRY(create_handle(source->text.data, source->text.length, source->weights.hex, digest_bytes,
                          &handle, diags));
     model->handle = ak_objc_retain(handle);
@@ -136,8 +176,10 @@ static anekit_status load(ak_ane_model *model, bool *is_transient, anekit_diags 
     NSError *error = NULL;
     model->is_loaded =
         AK_SEND(memory_load, model->handle, AK_QOS_DEFAULT, model->no_options, &error);
-    if (model->is_loaded)
+    if (model->is_loaded) {
+        unlock_folder(model);
         return ANEKIT_OK;
+    }
     *is_transient = ak_ns_is_transient(error);
     return ak_fail_send(diags, ANEKIT_ERROR_RUN, "ane-load-failed", memory_load, error);
 }
@@ -152,10 +194,13 @@ static anekit_status close_model(ak_ane_model *model, anekit_diags *diags)
 {
     NSError *error = NULL;
     anekit_status status = ANEKIT_OK;
+    unlock_folder(model);
+    lock_folder(model, LOCK_EX);
     if (model->is_loaded && !AK_SEND(memory_unload, model->handle, AK_QOS_DEFAULT, &error))
         status = ak_fail_send(diags, ANEKIT_ERROR_RUN, "ane-unload-failed", memory_unload, error);
     if (model->entry.path[0])
         ak_path_remove(model->entry.path);
+    unlock_folder(model);
     ak_objc_release(model->handle);
     ak_cache_release(&model->record);
     ak_ane_model_forget(model);

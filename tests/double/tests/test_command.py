@@ -155,7 +155,7 @@ def test_an_os_update_compiles_and_tries_the_route_again(mac, model):
 @pytest.mark.parametrize("route", ROUTES)
 def test_processes_share_a_cache(mac, model, route):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: mac.agrees(model, "--route", route), range(4)))
+        list(pool.map(lambda _: mac.agrees(model, "--route", route), range(12)))
 
 
 def damage_weights(entry):
