@@ -74,6 +74,16 @@ static double foresee_ms(const bench_trial *trial)
     return ms;
 }
 
+static bool is_first_of_series(const bench_trial *trial)
+{
+    const bench_record *record = trial->lab->record;
+    for (size_t i = 0; i < record->row_count; i++)
+        if (record->rows[i].suite == trial->row.suite &&
+            strcmp(record->rows[i].series, trial->row.series) == 0)
+            return false;
+    return true;
+}
+
 bool bench_build(bench_lab *lab, const bench_case *spec, const char *series, double x,
                  bench_trial *trial)
 {
@@ -81,7 +91,8 @@ bool bench_build(bench_lab *lab, const bench_case *spec, const char *series, dou
     trial->row.suite = lab->suite->name;
     bench_show_progress(lab, trial->row.shape);
     double expected_ms = foresee_ms(trial);
-    if (expected_ms > lab->call_limit_ms)
+    /* The first is the smallest, and runs so that a slow or busy machine still gets an answer. */
+    if (expected_ms > lab->call_limit_ms && !is_first_of_series(trial))
         return bench_skip_row(
             trial, cli_format(lab->cli, "a call would take about %s ms (--call-limit %g)",
                               bench_number(lab->cli, expected_ms), lab->call_limit_ms));

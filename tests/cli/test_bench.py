@@ -96,9 +96,13 @@ def test_derived_figures_follow_from_the_rows(measured):
     compute = [r for s in SHAPE_SUITES - {"dispatch", "sram"} for r in rows_of(measured, s)]
     best = max(r["flops"] / r["ms"] / 1e6 for r in compute if r["dtype"] == "fp16")
     assert derived["peak_gflops"] == pytest.approx(best)
-    first, *_, last = rows_of(measured, "sram", "weights")
-    slope = (last["bytes"] - first["bytes"]) / (last["ms"] - first["ms"]) / 1e6
-    assert derived["bandwidth_gb_s"] == (pytest.approx(slope) if last["x"] > 64 else None)
+    weights = rows_of(measured, "sram", "weights")
+    first, last = weights[0], weights[-1]
+    if last["x"] > 64:
+        slope = (last["bytes"] - first["bytes"]) / (last["ms"] - first["ms"]) / 1e6
+        assert derived["bandwidth_gb_s"] == pytest.approx(slope)
+    else:
+        assert derived["bandwidth_gb_s"] is None
     assert derived["tflops_per_watt"] is None
 
 
@@ -145,11 +149,16 @@ def test_a_knee_is_a_lasting_fall(anekit, predicted, tmp_path, rates, knee):
     assert re.findall(r"Knee, weights +(\S+)", text.stdout) == ([knee] if knee else [])
 
 
+def test_every_suite_answers_however_slow_the_machine(anekit):
+    run = bench_json(anekit, "all", "--device", "cpu", "--call-limit", 0.001)
+    assert {row["suite"] for row in run["rows"]} == SHAPE_SUITES | {"queue", "compile"}
+
+
 def test_slow_programs_are_left_out_with_a_reason(anekit):
     run = bench_json(anekit, "matmul", "--device", "ref", "--call-limit", 0.001)
-    assert run["rows"] == []
+    assert [row["x"] for row in run["rows"]] == [64]
     assert all("--call-limit" in gap["reason"] for gap in run["skipped"])
-    assert len(run["skipped"]) == 5
+    assert len(run["skipped"]) == 4
 
 
 def test_the_page_stands_alone_and_compares_runs(anekit, measured, predicted, tmp_path):
