@@ -159,6 +159,7 @@ ak_conv *ak_conv_create(const ak_conv_desc *desc)
     bool made = (!widens || widened) && complete_plan(plan);
     free(widened);
     plan->desc.weights = NULL;
+    plan->desc.pool = NULL;
     plan->desc.quantization = (ak_quantization){0};
     if (made)
         return plan;

@@ -32,6 +32,7 @@ typedef struct ak_conv_desc {
     anekit_dtype weight_dtype; /* as in ak_weights */
     /* Takes the first axis of the weights for its outputs and all the others for its inputs. */
     ak_quantization quantization;
+    ak_pool *pool; /* prepares constant weights; may be NULL */
     /* Winograd's method is about twice as fast on 3x3 layers, for an error near 3e-6 of the
      * output's norm, 36 floats in place of each 9 weights, and a NaN that spreads over its tile. */
     bool no_winograd;

@@ -91,7 +91,8 @@ static ak_weights weights_of(const ak_conv *plan, const void *data, int64_t dept
     const ak_conv_desc *d = &plan->desc;
     int64_t inputs = d->input_channels / d->groups;
     int64_t outputs = d->output_channels / d->groups;
-    ak_weights weights = {data, d->weight_dtype, outputs, depth, .quantization = d->quantization};
+    ak_weights weights = {
+        data, d->weight_dtype, outputs, depth, .quantization = d->quantization, .pool = d->pool};
     weights.output_stride = plan->taps * (d->transposed ? 1 : inputs);
     weights.input_stride = plan->taps * (d->transposed ? outputs : 1);
     return weights;

@@ -78,53 +78,68 @@ static bool plan_winograd(ak_conv *plan)
     return true;
 }
 
-/* Three taps, as a polynomial's coefficients, become its values at the six points, each over the
- * product of that point's distances from the others. */
-static void taps_to_points(double g0, double g1, double g2, double *points)
+/* Three rows of taps, as polynomials' coefficients, become their values at the six points, each
+ * over the product of that point's distances from the others. A row is BLOCK_COLUMNS long. */
+static void taps_to_points(const float *restrict taps, int64_t tap_stride, float *restrict points,
+                           int64_t point_stride)
 {
-    const double near = AK_WINOGRAD_NEAR;
-    const double far = AK_WINOGRAD_FAR;
-    const double near_factor = 1 / (2 * near * near * (near * near - far * far));
-    const double far_factor = 1 / (2 * far * far * (far * far - near * near));
-    points[0] = g0 * (1 / (near * near * far * far));
-    points[1] = (g0 + near * g1 + near * near * g2) * near_factor;
-    points[2] = (g0 - near * g1 + near * near * g2) * near_factor;
-    points[3] = (g0 + far * g1 + far * far * g2) * far_factor;
-    points[4] = (g0 - far * g1 + far * far * g2) * far_factor;
-    points[5] = g2;
+    const float near = AK_WINOGRAD_NEAR;
+    const float far = AK_WINOGRAD_FAR;
+    const float near_factor = 1 / (2 * near * near * (near * near - far * far));
+    const float far_factor = 1 / (2 * far * far * (far * far - near * near));
+    for (int j = 0; j < BLOCK_COLUMNS; j++) {
+        float g0 = taps[j], g1 = taps[tap_stride + j], g2 = taps[2 * tap_stride + j];
+        points[j] = g0 * (1 / (near * near * far * far));
+        points[point_stride + j] = (g0 + near * g1 + near * near * g2) * near_factor;
+        points[2 * point_stride + j] = (g0 - near * g1 + near * near * g2) * near_factor;
+        points[3 * point_stride + j] = (g0 + far * g1 + far * far * g2) * far_factor;
+        points[4 * point_stride + j] = (g0 - far * g1 + far * far * g2) * far_factor;
+        points[5 * point_stride + j] = g2;
+    }
 }
 
-/* Writes the 36 points of one pair of channels, BLOCK_COLUMNS apart. */
-static void transform_taps(const ak_conv_desc *d, const void *weights, int64_t pair, float *points)
+typedef struct preparation {
+    const ak_conv *plan;
+    const void *weights;
+    float *prepared;
+} preparation;
+
+/* A task is one input channel of one block of columns. */
+static void prepare_task(void *context, size_t index, int worker)
 {
-    double rows[3][AK_WINOGRAD_INPUT];
-    for (int64_t y = 0, at = pair * 9; y < 3; y++, at += 3)
-        taps_to_points(ak_conv_weight(d, weights, at), ak_conv_weight(d, weights, at + 1),
-                       ak_conv_weight(d, weights, at + 2), rows[y]);
-    for (int x = 0; x < AK_WINOGRAD_INPUT; x++) {
-        double column[AK_WINOGRAD_INPUT];
-        taps_to_points(rows[0][x], rows[1][x], rows[2][x], column);
-        for (int y = 0; y < AK_WINOGRAD_INPUT; y++)
-            points[(y * AK_WINOGRAD_INPUT + x) * BLOCK_COLUMNS] = (float)column[y];
-    }
+    (void)worker;
+    const preparation *p = context;
+    const ak_conv_desc *d = &p->plan->desc;
+    const int64_t inputs = d->input_channels, width = p->plan->kernels->panel_width;
+    const int64_t first = (int64_t)index / inputs * BLOCK_COLUMNS, input = (int64_t)index % inputs;
+    const int64_t columns = AK_MIN(BLOCK_COLUMNS, d->output_channels - first);
+    float taps[9][BLOCK_COLUMNS] = {0};
+    const int64_t start = (first * inputs + input) * 9;
+    const ak_format format = ak_format_of(d->weight_dtype);
+    if (format < AK_FORMAT_INT8)
+        p->plan->kernels->transpose(format,
+                                    (const char *)p->weights + start * ak_format_bytes(format),
+                                    inputs * 9, taps[0], BLOCK_COLUMNS, columns, 9);
+    for (int64_t i = 0; format >= AK_FORMAT_INT8 && i < columns * 9; i++)
+        taps[i % 9][i / 9] = ak_conv_weight(d, p->weights, start + i / 9 * inputs * 9 + i % 9);
+    const int64_t pitch = AK_WINOGRAD_INPUT * BLOCK_COLUMNS;
+    float rows[3 * AK_WINOGRAD_INPUT * BLOCK_COLUMNS], points[AK_WINOGRAD_POINTS * BLOCK_COLUMNS];
+    for (int64_t y = 0; y < 3; y++)
+        taps_to_points((const float *)taps + 3 * y * BLOCK_COLUMNS, BLOCK_COLUMNS, rows + y * pitch,
+                       BLOCK_COLUMNS);
+    for (int64_t x = 0; x < pitch; x += BLOCK_COLUMNS)
+        taps_to_points(rows + x, pitch, points + x, pitch);
+    float *block = p->prepared + first * AK_WINOGRAD_POINTS * inputs;
+    p->plan->kernels->copy(AK_FORMAT_FP32, points, width, block + input * width, inputs * width,
+                           AK_WINOGRAD_POINTS * BLOCK_COLUMNS / width, width);
 }
 
 /* In the order of use: [block of columns][point][panel][input][width]. */
 static void prepare_winograd(const ak_conv *plan, const void *weights, char *prepared)
 {
     const ak_conv_desc *d = &plan->desc;
-    const int64_t inputs = d->input_channels;
-    const int64_t width = plan->kernels->panel_width;
-    for (int64_t first = 0; first < d->output_channels; first += BLOCK_COLUMNS) {
-        float *block = (float *)prepared + first * AK_WINOGRAD_POINTS * inputs;
-        float points[AK_WINOGRAD_POINTS * BLOCK_COLUMNS] = {0};
-        for (int64_t input = 0; input < inputs; input++) {
-            for (int64_t j = 0; j < AK_MIN(BLOCK_COLUMNS, d->output_channels - first); j++)
-                transform_taps(d, weights, (first + j) * inputs + input, points + j);
-            plan->kernels->copy(AK_FORMAT_FP32, points, width, block + input * width,
-                                inputs * width, AK_WINOGRAD_POINTS * BLOCK_COLUMNS / width, width);
-        }
-    }
+    ak_pool_for(d->pool, ak_ceil_div(d->output_channels, BLOCK_COLUMNS) * d->input_channels,
+                prepare_task, &(preparation){plan, weights, (float *)prepared});
 }
 
 typedef struct tile_place {

@@ -11,6 +11,8 @@
 #define SLACK_BYTES 256
 /* Inputs moved at a time, so that both sides of the transposition stay in L1. */
 #define FILL_DEPTH 64
+/* Bytes that one task packs: enough to repay the system call that drops their pages. */
+#define FILL_TASK_BYTES ((int64_t)1 << 19)
 
 const ak_dense_kernels *ak_dense_kernels_for(ak_isa isa)
 {
@@ -201,32 +203,95 @@ static void fill_scales(const ak_packed *packed, const ak_weights *weights, int6
     }
 }
 
+typedef struct fill_job {
+    const ak_packed *packed;
+    const ak_weights *weights;
+    const ak_weight_order *order;
+    int64_t task_panels;
+} fill_job;
+
+/* Floats whose outputs or inputs are neighbours move in runs. False for any others. */
+static bool fill_floats(const fill_job *job, char *data, int64_t origin, int64_t columns)
+{
+    const ak_weights *weights = job->weights;
+    const ak_packed *packed = job->packed;
+    const ak_panels *panels = &packed->panels;
+    if (panels->format > AK_FORMAT_BF16 || job->order->input_offsets)
+        return false;
+    const int64_t size = ak_format_bytes(panels->format);
+    const char *from = (const char *)weights->data + origin * size;
+    if (weights->output_stride == 1) {
+        for (int64_t k = 0; k < packed->inputs; k++)
+            memcpy(data + k * panels->step_bytes, from + k * weights->input_stride * size,
+                   columns * size);
+        return true;
+    }
+    if (weights->input_stride != 1 || panels->format != AK_FORMAT_FP32)
+        return false;
+    for (int64_t k = 0; k < packed->inputs; k += FILL_DEPTH)
+        packed->kernels->transpose(AK_FORMAT_FP32, from + k * size, weights->output_stride,
+                                   (float *)(data + k * panels->step_bytes), panels->width, columns,
+                                   AK_MIN(FILL_DEPTH, packed->inputs - k));
+    return true;
+}
+
+static void fill_panel(const fill_job *job, int64_t panel)
+{
+    const ak_packed *packed = job->packed;
+    const ak_weights *weights = job->weights;
+    const ak_weight_order *order = job->order;
+    const ak_panels *panels = &packed->panels;
+    const int64_t size = ak_format_bytes(panels->format);
+    int64_t group = panel / packed->group_panels;
+    int64_t output = panel % packed->group_panels * panels->width;
+    int64_t columns = AK_MIN(panels->width, packed->outputs - output);
+    int64_t origin = group * order->group_stride + output * weights->output_stride;
+    char *data = (char *)panels->data + panel * panels->panel_bytes;
+    if (fill_floats(job, data, origin, columns))
+        return;
+    for (int64_t first = 0; first < packed->inputs; first += FILL_DEPTH) {
+        int64_t count = AK_MIN(FILL_DEPTH, packed->inputs - first);
+        int64_t offsets[FILL_DEPTH];
+        for (int64_t i = 0; i < count; i++)
+            offsets[i] = order->input_offsets ? order->input_offsets[first + i]
+                                              : (first + i) * weights->input_stride;
+        for (int64_t j = 0; j < columns; j++)
+            fill_column(panels, data + j * size, weights, origin + j * weights->output_stride,
+                        offsets, first, count);
+    }
+    if (panels->scale)
+        fill_scales(packed, weights, panel, group * packed->outputs + output, columns);
+}
+
+static void fill_task(void *context, size_t task, int worker)
+{
+    (void)worker;
+    const fill_job *job = context;
+    const ak_packed *packed = job->packed;
+    const ak_weights *weights = job->weights;
+    const int64_t first = (int64_t)task * job->task_panels;
+    const int64_t end = AK_MIN(first + job->task_panels, packed->groups * packed->group_panels);
+    for (int64_t panel = first; panel < end; panel++)
+        fill_panel(job, panel);
+    /* Where each output's weights follow the last one's, these are not needed again. */
+    if (packed->groups > 1 || weights->output_stride != packed->inputs)
+        return;
+    const int64_t row_bits = packed->inputs * (int64_t)anekit_dtype_bits(weights->dtype);
+    const int64_t begin_bytes = first * packed->panels.width * row_bits / 8;
+    const int64_t end_bytes = AK_MIN(end * packed->panels.width, packed->outputs) * row_bits / 8;
+    ak_storage_drop_pages(weights->storage, (const char *)weights->data + begin_bytes,
+                          end_bytes - begin_bytes);
+}
+
 void ak_packed_fill(ak_packed *packed, void *memory, const ak_weights *weights,
                     const ak_weight_order *order)
 {
     ak_packed_place(packed, memory);
     clear_padding(packed, memory);
-    const ak_panels *panels = &packed->panels;
-    const int64_t size = ak_format_bytes(panels->format);
-    for (int64_t panel = 0; panel < packed->groups * packed->group_panels; panel++) {
-        int64_t group = panel / packed->group_panels;
-        int64_t output = panel % packed->group_panels * panels->width;
-        int64_t columns = AK_MIN(panels->width, packed->outputs - output);
-        int64_t origin = group * order->group_stride + output * weights->output_stride;
-        char *data = (char *)memory + panel * panels->panel_bytes;
-        for (int64_t first = 0; first < packed->inputs; first += FILL_DEPTH) {
-            int64_t count = AK_MIN(FILL_DEPTH, packed->inputs - first);
-            int64_t offsets[FILL_DEPTH];
-            for (int64_t i = 0; i < count; i++)
-                offsets[i] = order->input_offsets ? order->input_offsets[first + i]
-                                                  : (first + i) * weights->input_stride;
-            for (int64_t j = 0; j < columns; j++)
-                fill_column(panels, data + j * size, weights, origin + j * weights->output_stride,
-                            offsets, first, count);
-        }
-        if (panels->scale)
-            fill_scales(packed, weights, panel, group * packed->outputs + output, columns);
-    }
+    fill_job job = {packed, weights, order,
+                    ak_ceil_div(FILL_TASK_BYTES, AK_MAX(packed->panels.panel_bytes, 1))};
+    ak_pool_for(weights->pool, ak_ceil_div(packed->groups * packed->group_panels, job.task_panels),
+                fill_task, &job);
 }
 
 ak_packed *ak_packed_create(ak_isa isa, const ak_weights *weights)

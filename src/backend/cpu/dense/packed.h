@@ -3,6 +3,8 @@
 #define AK_CPU_DENSE_PACKED_H
 
 #include "backend/cpu/isa.h"
+#include "base/pool.h"
+#include "base/storage.h"
 
 #include <anekit/types.h>
 
@@ -23,6 +25,11 @@ typedef struct ak_weights {
     int64_t outputs, inputs;
     int64_t output_stride, input_stride;
     ak_quantization quantization; /* the integer types only */
+
+    /* For packing; either may be NULL. The storage holds the data, whose pages are dropped as they
+     * are read, so that a large weight is never resident twice. */
+    ak_pool *pool;
+    const ak_storage *storage;
 } ak_weights;
 
 typedef struct ak_packed ak_packed;

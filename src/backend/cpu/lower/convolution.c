@@ -71,12 +71,19 @@ static void destroy_conv(void *plan)
     ak_conv_destroy(plan);
 }
 
+typedef struct conv_source {
+    const ak_cpu_view *matrix;
+    ak_pool *pool;
+} conv_source;
+
 static anekit_status make_conv(const ak_recipe *recipe, ak_prepared *out, anekit_diags *diags)
 {
-    const ak_cpu_view *matrix = recipe->context;
+    const conv_source *job = recipe->context;
+    const ak_cpu_view *matrix = job->matrix;
     ak_weight_source source;
     anekit_status status = ak_weight_source_open(matrix, &source, diags);
     ak_conv_desc desc = *(const ak_conv_desc *)recipe->parameters;
+    desc.pool = job->pool;
     desc.weights = source.weights.data;
     desc.weight_dtype = source.weights.dtype;
     desc.quantization = source.weights.quantization;
@@ -98,8 +105,8 @@ static const ak_conv *plan_conv(ak_compiler *c, ak_conv_desc *desc, ak_cpu_view 
         anekit_type type = {weight->type.dtype, 2, {rows, (int64_t)ak_view_count(weight) / rows}};
         ak_cpu_view matrix = ak_view_of(weight->buffer, &type, NULL);
         *weight = (ak_cpu_view){0};
-        return ak_prepare(
-            c, &(ak_recipe){matrix.buffer->origin, "conv", desc, sizeof *desc, make_conv, &matrix});
+        return ak_prepare(c, &(ak_recipe){matrix.buffer->origin, "conv", desc, sizeof *desc,
+                                          make_conv, &(conv_source){&matrix, c->cpu->pool}});
     }
     *weight = ak_require(c, weight, weight->type.dtype, NULL);
     desc->weight_dtype = weight->type.dtype;

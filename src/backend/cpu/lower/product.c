@@ -19,7 +19,7 @@ static ak_cpu_view first_matrix(const ak_cpu_view *view)
 }
 
 typedef struct packing {
-    ak_isa isa;
+    const ak_cpu *cpu;
     const ak_cpu_view *matrix;
 } packing;
 
@@ -33,7 +33,9 @@ static anekit_status make_packed(const ak_recipe *recipe, ak_prepared *out, anek
     const packing *job = recipe->context;
     ak_weight_source source;
     anekit_status status = ak_weight_source_open(job->matrix, &source, diags);
-    ak_packed *packed = status == ANEKIT_OK ? ak_packed_create(job->isa, &source.weights) : NULL;
+    source.weights.pool = job->cpu->pool;
+    ak_packed *packed =
+        status == ANEKIT_OK ? ak_packed_create(job->cpu->isa, &source.weights) : NULL;
     ak_weight_source_close(&source);
     AK_TRY(status);
     if (!packed)
@@ -52,7 +54,7 @@ static const ak_packed *pack(ak_compiler *c, const ak_cpu_view *view)
     int64_t key[] = {matrix.offset, dims[0], dims[1], dims[0] > 1 ? matrix.strides[0] : 0,
                      dims[1] > 1 ? matrix.strides[1] : 0};
     return ak_prepare(c, &(ak_recipe){view->buffer->origin, "pack", key, sizeof key, make_packed,
-                                      &(packing){c->cpu->isa, &matrix}});
+                                      &(packing){c->cpu, &matrix}});
 }
 
 static bool suits_matmul(const ak_cpu_view *view)

@@ -64,6 +64,7 @@ static anekit_status open_quantized(const ak_quantized *q, int axis, ak_weight_s
     }
     ak_weights *weights = &out->weights;
     weights->data = q->data->tensor.data;
+    weights->storage = q->data->storage;
     weights->dtype = q->data->tensor.type.dtype;
     weights->quantization =
         (ak_quantization){scale, has_offset ? offset : NULL, weights->outputs / (int64_t)rows,
@@ -87,6 +88,7 @@ anekit_status ak_weight_source_open(const ak_cpu_view *matrix, ak_weight_source 
     } else {
         ak_tensor tensor;
         AK_TRY(ak_constant_evaluate(origin, &tensor, &out->owner, diags));
+        out->weights.storage = tensor.data == origin->tensor.data ? origin->storage : NULL;
         out->weights.data =
             (char *)tensor.data + matrix->offset * (int64_t)ak_dtype_bytes(tensor.type.dtype);
     }
