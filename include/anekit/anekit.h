@@ -28,6 +28,7 @@
 #include <anekit/status.h>
 #include <anekit/summary.h>
 #include <anekit/tokenizer.h>
+#include <anekit/train.h>
 #include <anekit/types.h>
 
 #endif
