@@ -71,7 +71,7 @@ static int make_report(cli_context *cli, anekit_check_options *options, anekit_r
         CLI_TRY(cli_load_samples(cli, &model, &samples, &options->sample_count));
         options->samples = samples;
     }
-    return cli_status(anekit_check(model.module, options, report, cli->diags));
+    return cli_status(anekit_module_check(model.module, options, report, cli->diags));
 }
 
 static int print_json(cli_context *cli, const verdict *result)

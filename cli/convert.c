@@ -28,8 +28,9 @@ CLI_RELEASER(release_report, anekit_report_destroy)
 
 static int legalize(cli_context *cli, cli_model *model, legalized *out)
 {
-    anekit_legalize_options options = {sizeof options, cli_value(cli, "legalize"),
-                                       cli_value(cli, "route"), cli_value(cli, "function")};
+    const char *chip = cli_value(cli, "legalize");
+    anekit_legalize_options options = {sizeof options, cli_value(cli, "route"),
+                                       cli_value(cli, "function")};
     if (cli_has_samples(cli)) {
         anekit_sample *samples;
         CLI_TRY(cli_load_samples(cli, model, &samples, &options.sample_count));
@@ -37,18 +38,18 @@ static int legalize(cli_context *cli, cli_model *model, legalized *out)
     }
     options.shapes = model->shapes;
     options.shape_count = model->shape_count;
-    CLI_TRY(cli_status(
-        anekit_legalize(model->module, &options, &out->module, &out->changes, cli->diags)));
+    CLI_TRY(cli_status(anekit_module_legalize(model->module, chip, &options, &out->module,
+                                              &out->changes, cli->diags)));
     cli_defer(cli, release_module, out->module);
     cli_defer(cli, release_changes, out->changes);
-    anekit_check_options check = {sizeof check, options.chip, options.route};
+    anekit_check_options check = {sizeof check, chip, options.route};
     /* The samples still fit where the ports are unchanged, but they are for one function only. */
     if (options.route && strcasecmp(options.route, "coreml") == 0 &&
         anekit_module_function_count(out->module) == 1) {
         check.samples = options.samples;
         check.sample_count = options.sample_count;
     }
-    CLI_TRY(cli_status(anekit_check(out->module, &check, &out->report, cli->diags)));
+    CLI_TRY(cli_status(anekit_module_check(out->module, &check, &out->report, cli->diags)));
     cli_defer(cli, release_report, out->report);
     return CLI_OK;
 }

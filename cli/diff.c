@@ -161,7 +161,7 @@ static int diff_model(cli_context *cli)
     options.samples = samples;
 
     anekit_diff_result *result;
-    CLI_TRY(cli_status(anekit_diff(device, model.module, &options, &result, cli->diags)));
+    CLI_TRY(cli_status(anekit_device_diff(device, model.module, &options, &result, cli->diags)));
     cli_defer(cli, release_result, result);
     cli_flush_diags(cli);
     if (cli->json)

@@ -86,10 +86,10 @@ static int inspect(cli_context *cli)
     if (!path && !lists_cache)
         return cli_usage(cli,
                          "'inspect' needs a PATH: a model, an HWX file, or an E5 file or bundle");
-    bool is_hwx = !lists_cache && anekit_is_hwx(path);
+    bool is_hwx = !lists_cache && anekit_hwx_recognize(path);
     if (dumps && (lists_cache || is_hwx))
         return cli_usage(cli, "--dump is for an E5 file or bundle, or another FlatBuffer");
-    if (!lists_cache && !is_hwx && !dumps && !anekit_is_e5(path))
+    if (!lists_cache && !is_hwx && !dumps && !anekit_e5_recognize(path))
         return inspect_model(cli);
     if (cli_has(cli, "function") || cli_has(cli, "shape"))
         return cli_usage(cli, "--function and --shape are for a MIL model, not a compiled program");

@@ -20,7 +20,7 @@ const cli_flag cli_sample_flags[] = {
     {0},
 };
 
-CLI_RELEASER(release_npy, anekit_npy_destroy)
+CLI_RELEASER(release_npy, anekit_array_destroy)
 CLI_RELEASER(release_description, anekit_description_destroy)
 
 typedef struct sample_maker {

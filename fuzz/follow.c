@@ -160,7 +160,7 @@ void fuzz_follow(anekit_module *module, anekit_diags *diags)
         print_and_read_back(module, diags);
         const anekit_check_options options = {sizeof options, .chip = "m1"};
         anekit_report *report = NULL;
-        fuzz_succeeded(anekit_check(module, &options, &report, diags), diags);
+        fuzz_succeeded(anekit_module_check(module, &options, &report, diags), diags);
         anekit_report_destroy(report);
         run_on_both(module, &found, diags);
     }

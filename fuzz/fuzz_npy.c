@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         convert(array, ANEKIT_INT32, diags);
         convert(array, ANEKIT_BOOL, diags);
     }
-    anekit_npy_destroy(array);
+    anekit_array_destroy(array);
     anekit_diags_destroy(diags);
     return 0;
 }

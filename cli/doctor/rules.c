@@ -49,7 +49,7 @@ static anekit_module *begin(exam *e, const rule_case *c, anekit_finding_severity
     cli_defer(e->cli, release_module, module);
     anekit_check_options options = {sizeof options, e->chip->name, e->route};
     anekit_report *report;
-    if (!exam_ok(e, anekit_check(module, &options, &report, diags)))
+    if (!exam_ok(e, anekit_module_check(module, &options, &report, diags)))
         return NULL;
     const anekit_finding *gravest = anekit_report_at(report, 0);
     *verdict = gravest ? gravest->severity : ANEKIT_FINDING_NOTE;

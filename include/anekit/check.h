@@ -62,9 +62,9 @@ typedef struct anekit_check_options {
 typedef struct anekit_report anekit_report;
 
 /* Succeeds whatever it finds: look at the report. */
-ANEKIT_API anekit_status anekit_check(const anekit_module *module,
-                                      const anekit_check_options *options, anekit_report **out,
-                                      anekit_diags *diags);
+ANEKIT_API anekit_status anekit_module_check(const anekit_module *module,
+                                             const anekit_check_options *options,
+                                             anekit_report **out, anekit_diags *diags);
 
 /* The report on a program that did not load: each error in `load_diags` is an `invalid` finding. */
 ANEKIT_API anekit_status anekit_check_invalid(const anekit_diags *load_diags,

@@ -66,9 +66,9 @@ typedef struct anekit_diff_result {
 
 /* Succeeds whatever it finds: look at the result, which refers to neither the module nor the
  * device. Notes on what fell back go to `diags`. */
-ANEKIT_API anekit_status anekit_diff(anekit_device *device, const anekit_module *module,
-                                     const anekit_diff_options *options, anekit_diff_result **out,
-                                     anekit_diags *diags);
+ANEKIT_API anekit_status anekit_device_diff(anekit_device *device, const anekit_module *module,
+                                            const anekit_diff_options *options,
+                                            anekit_diff_result **out, anekit_diags *diags);
 ANEKIT_API void anekit_diff_result_destroy(anekit_diff_result *result);
 
 #endif

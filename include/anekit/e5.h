@@ -85,7 +85,7 @@ typedef struct anekit_e5_options {
 
 /* Whether the path is a file that starts as an E5 file does or is named like one, or a folder that
  * is or directly holds a bundle or a cache of bundles. */
-ANEKIT_API bool anekit_is_e5(const char *path);
+ANEKIT_API bool anekit_e5_recognize(const char *path);
 
 /* A misfit is a warning. A file that is no FlatBuffer at all is an error. */
 ANEKIT_API anekit_status anekit_e5_load(const char *path, const anekit_e5_options *options,

@@ -44,7 +44,7 @@ typedef struct anekit_estimate_options {
     size_t shape_count;
 } anekit_estimate_options;
 
-/* It supposes that the chip runs every op as written; anekit_check says whether it would. */
+/* It supposes that the chip runs every op as written; anekit_module_check says whether it would. */
 ANEKIT_API anekit_status anekit_module_estimate(const anekit_module *module, const char *chip,
                                                 const anekit_estimate_options *options,
                                                 anekit_estimate **out, anekit_diags *diags);

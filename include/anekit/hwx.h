@@ -65,7 +65,7 @@ typedef struct anekit_hwx {
 } anekit_hwx;
 
 /* Whether the path is a file that starts as an HWX file does, or that is named like one. */
-ANEKIT_API bool anekit_is_hwx(const char *path);
+ANEKIT_API bool anekit_hwx_recognize(const char *path);
 
 ANEKIT_API anekit_status anekit_hwx_load(const char *path, anekit_hwx **out, anekit_diags *diags);
 ANEKIT_API void anekit_hwx_destroy(anekit_hwx *hwx);

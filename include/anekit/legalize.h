@@ -9,7 +9,6 @@
 
 typedef struct anekit_legalize_options {
     size_t size;
-    const char *chip; /* required; on the coreml route it may be "all" */
     /* "client" (or NULL), "memory" or "e5rt": the result has fixed shapes and the chip's ports.
      * "coreml": only ops that give wrong values change, and the interface stays as it is. */
     const char *route;
@@ -54,11 +53,12 @@ typedef struct anekit_port_change {
 typedef struct anekit_changes anekit_changes;
 
 /* Makes a new module, which shares the weights that did not change. Ops that no rewrite can save
- * stay as they are, so check the result. `changes` may be NULL. Both are NULL on failure. */
-ANEKIT_API anekit_status anekit_legalize(const anekit_module *module,
-                                         const anekit_legalize_options *options,
-                                         anekit_module **out, anekit_changes **changes,
-                                         anekit_diags *diags);
+ * stay as they are, so check the result. On the coreml route `chip` may be "all". `changes` may be
+ * NULL. Both are NULL on failure. */
+ANEKIT_API anekit_status anekit_module_legalize(const anekit_module *module, const char *chip,
+                                                const anekit_legalize_options *options,
+                                                anekit_module **out, anekit_changes **changes,
+                                                anekit_diags *diags);
 
 ANEKIT_API void anekit_changes_destroy(anekit_changes *changes);
 /* NULL past the end. Valid as long as the list, which refers to neither module. */

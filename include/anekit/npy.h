@@ -5,11 +5,9 @@
 #include <anekit/types.h>
 
 /* Reads an array of bools, integers or floats, in either byte order and in C or Fortran order. It
- * keeps the file's element type; copies into a buffer convert it. */
+ * keeps the file's element type; copies into a buffer convert it. Free it with
+ * anekit_array_destroy. */
 ANEKIT_API anekit_status anekit_npy_load(const char *path, anekit_array **out, anekit_diags *diags);
-
-/* Frees an array that anekit_npy_load made. */
-ANEKIT_API void anekit_npy_destroy(anekit_array *array);
 
 /* Writes the file whole or not at all. Types that NumPy lacks are widened. */
 ANEKIT_API anekit_status anekit_npy_save(const anekit_array *array, const char *path,

@@ -49,9 +49,9 @@ typedef struct anekit_reduction {
 /* A candidate is a subset of the ops. What they read from the others becomes inputs, and what the
  * others read from them becomes outputs. The search takes a failure to cost far more than a pass:
  * for neighbouring ops, it needs about one failure and 64 passes for each factor of 32. */
-ANEKIT_API anekit_status anekit_reduce(const anekit_module *module,
-                                       const anekit_reduce_options *options, anekit_reduction **out,
-                                       anekit_diags *diags);
+ANEKIT_API anekit_status anekit_module_reduce(const anekit_module *module,
+                                              const anekit_reduce_options *options,
+                                              anekit_reduction **out, anekit_diags *diags);
 ANEKIT_API void anekit_reduction_destroy(anekit_reduction *reduction);
 
 #endif

@@ -4,12 +4,14 @@
  * the anekit_diags given as its last argument, which may always be NULL. A call that creates
  * something sets *out to NULL when it fails. Every _destroy function accepts NULL.
  *
- * An options struct starts with its own size, so that it can grow. Zero is each field's default,
- * and a NULL pointer stands for all defaults:
+ * What a call requires is an argument, and what it can do without is an option. An options struct
+ * starts with its own size, so that it can grow. Zero is each field's default, and a NULL pointer
+ * stands for all defaults:
  *
  *     anekit_device_options options = {sizeof options, .threads = 2};
  *
- * Structs that the library returns by const pointer may gain fields at their end. */
+ * Structs that the library returns by const pointer may gain fields at their end, unless they
+ * stand in an array. */
 #ifndef ANEKIT_STATUS_H
 #define ANEKIT_STATUS_H
 

@@ -76,7 +76,7 @@ typedef struct anekit_array {
 /* A zeroed dense array that owns its memory. A size that the machine cannot hold is refused. */
 ANEKIT_API anekit_status anekit_array_create(const anekit_type *type, anekit_array **out,
                                              anekit_diags *diags);
-/* Only for an array that anekit_array_create made. */
+/* Only for an array that anekit made. */
 ANEKIT_API void anekit_array_destroy(anekit_array *array);
 
 /* Copies between arrays of one shape that do not overlap, converting the elements. Floats round to

@@ -229,7 +229,7 @@ static bool has_e5_name(const char *path)
            ak_path_ends_with(path, CACHE_NAME);
 }
 
-bool anekit_is_e5(const char *path)
+bool anekit_e5_recognize(const char *path)
 {
     ak_path_kind kind = path ? ak_path_kind_of(path) : AK_PATH_MISSING;
     if (kind != AK_PATH_FOLDER)

@@ -403,7 +403,7 @@ void anekit_hwx_destroy(anekit_hwx *hwx)
     free(hwx);
 }
 
-bool anekit_is_hwx(const char *path)
+bool anekit_hwx_recognize(const char *path)
 {
     ak_storage *file;
     if (!path || ak_storage_map_file(path, &file, NULL) != ANEKIT_OK)

@@ -254,11 +254,6 @@ anekit_status anekit_npy_load(const char *path, anekit_array **out, anekit_diags
     return status;
 }
 
-void anekit_npy_destroy(anekit_array *array)
-{
-    ak_memory_free(array);
-}
-
 /* NumPy leaves room for the first dimension to grow to 21 digits, then pads to 64 bytes. */
 static void format_header(ak_text *text, const char *descr, const anekit_type *type)
 {

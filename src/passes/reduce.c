@@ -159,8 +159,9 @@ static anekit_status run_search(search *s, owned_reduction *out)
     return describe(s, out);
 }
 
-anekit_status anekit_reduce(const anekit_module *module, const anekit_reduce_options *options,
-                            anekit_reduction **out, anekit_diags *diags)
+anekit_status anekit_module_reduce(const anekit_module *module,
+                                   const anekit_reduce_options *options, anekit_reduction **out,
+                                   anekit_diags *diags)
 {
     if (!out)
         return ak_fail_argument(diags, "there is no place for the reduction");

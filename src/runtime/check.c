@@ -162,8 +162,8 @@ static anekit_status make_report(const ak_module *module, const anekit_diags *lo
     return status;
 }
 
-anekit_status anekit_check(const anekit_module *module, const anekit_check_options *options,
-                           anekit_report **out, anekit_diags *diags)
+anekit_status anekit_module_check(const anekit_module *module, const anekit_check_options *options,
+                                  anekit_report **out, anekit_diags *diags)
 {
     return make_report(module, NULL, options, out, diags);
 }

@@ -88,9 +88,9 @@ static anekit_status read_options(session *s, const anekit_diff_options *given, 
     return ANEKIT_OK;
 }
 
-anekit_status anekit_diff(anekit_device *device, const anekit_module *module,
-                          const anekit_diff_options *options, anekit_diff_result **out,
-                          anekit_diags *diags)
+anekit_status anekit_device_diff(anekit_device *device, const anekit_module *module,
+                                 const anekit_diff_options *options, anekit_diff_result **out,
+                                 anekit_diags *diags)
 {
     if (out)
         *out = NULL;

@@ -1,4 +1,4 @@
-/* What the files behind anekit_diff share. */
+/* What the files behind anekit_device_diff share. */
 #ifndef AK_RUNTIME_DIFF_H
 #define AK_RUNTIME_DIFF_H
 

@@ -184,28 +184,29 @@ static anekit_status publish(anekit_changes *changes, anekit_diags *diags)
     return ANEKIT_OK;
 }
 
-static anekit_status read_options(const anekit_legalize_options *given,
+static anekit_status read_options(const char *chip, const anekit_legalize_options *given,
                                   anekit_legalize_options *options, ak_target *target,
                                   anekit_diags *diags)
 {
     AK_TRY(ak_options_read(options, sizeof *options, given, diags));
-    if (!options->chip)
+    if (!chip)
         return ak_fail_argument(diags, "legalizing needs a chip, such as m1");
     if (options->shape_count && !options->shapes)
         return ak_fail_argument(diags, "the shapes are NULL");
     AK_TRY(ak_samples_check(options->samples, options->sample_count, diags));
     *target = (ak_target){0};
     AK_TRY(ak_route_find(options->route, &target->route, diags));
-    if (strcasecmp(options->chip, "all") != 0)
-        return ak_chip_find(options->chip, &target->chip, diags);
+    if (strcasecmp(chip, "all") != 0)
+        return ak_chip_find(chip, &target->chip, diags);
     if (target->route != AK_ROUTE_COREML)
         return ak_fail_argument(
             diags, "a direct route needs one chip, such as m1; 'all' is for the coreml route");
     return ANEKIT_OK;
 }
 
-anekit_status anekit_legalize(const anekit_module *module, const anekit_legalize_options *given,
-                              anekit_module **out, anekit_changes **changes, anekit_diags *diags)
+anekit_status anekit_module_legalize(const anekit_module *module, const char *chip,
+                                     const anekit_legalize_options *given, anekit_module **out,
+                                     anekit_changes **changes, anekit_diags *diags)
 {
     if (changes)
         *changes = NULL;
@@ -215,7 +216,7 @@ anekit_status anekit_legalize(const anekit_module *module, const anekit_legalize
         return ak_fail_argument(diags, "legalizing needs a module and a place for the result");
     anekit_legalize_options options;
     ak_target target;
-    AK_TRY(read_options(given, &options, &target, diags));
+    AK_TRY(read_options(chip, given, &options, &target, diags));
     anekit_changes *list = calloc(1, sizeof *list);
     anekit_status status =
         list ? legalize_module(module, &options, target, list, out, diags) : ak_fail_memory(diags);

@@ -14,7 +14,7 @@ static void assert_saved_as(workspace *space, anekit_array array, anekit_dtype d
     assert_true(ak_shape_equal(&loaded->type, &array.type));
     for (size_t i = 0; i < anekit_type_count(&array.type) && i < 6; i++)
         assert_true(ak_load(dtype, loaded->data, i) == expected[i]);
-    anekit_npy_destroy(loaded);
+    anekit_array_destroy(loaded);
 }
 
 static void strides_are_followed_and_rare_types_widened(void **state)
@@ -47,7 +47,7 @@ static anekit_status load(workspace *space)
     anekit_array *array;
     anekit_status status = anekit_npy_load(workspace_path(space, "a.npy"), &array, space->diags);
     assert_true((array != NULL) == (status == ANEKIT_OK));
-    anekit_npy_destroy(array);
+    anekit_array_destroy(array);
     return status;
 }
 
