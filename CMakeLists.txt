@@ -32,6 +32,7 @@ option(ANEKIT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(ANEKIT_BUILD_TESTS "Build the unit tests (needs cmocka)" ${anekit_tests_default})
 option(ANEKIT_BUILD_BENCH "Build the benchmarks" OFF)
 option(ANEKIT_BUILD_FUZZ "Build the fuzzers (needs Clang; see scripts/build.sh)" OFF)
+option(ANEKIT_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(ANEKIT_WERROR "Treat warnings as errors" ${anekit_werror_default})
 option(ANEKIT_SIMDE "Emulate the AVX-512 kernels on AVX2 through SIMDe, for tests" OFF)
 option(ANEKIT_DOUBLE "Make the ane device talk to the test double (needs GNUstep)" OFF)
@@ -45,7 +46,6 @@ if(ANEKIT_DOUBLE)
   enable_language(OBJC)
   add_compile_definitions(AK_ANE_DOUBLE
                           AK_ANE_DOUBLE_LIBRARY="${PROJECT_BINARY_DIR}/libane_double.so")
-  set(CMAKE_SKIP_INSTALL_RULES ON)
 endif()
 include(cmake/Library.cmake)
 
@@ -61,6 +61,10 @@ endif()
 
 if(ANEKIT_ANE AND TARGET anekit_cli AND (APPLE OR ANEKIT_DOUBLE))
   include(cmake/Tracer.cmake)
+endif()
+
+if(ANEKIT_INSTALL AND NOT ANEKIT_DOUBLE)
+  include(cmake/Install.cmake)
 endif()
 
 if(ANEKIT_BUILD_TESTS)

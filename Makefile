@@ -14,7 +14,7 @@ DOUBLE := $(if $(filter Linux,$(shell uname)),double)
 
 # Each step already uses every core, and package managers do not run side by side.
 .NOTPARALLEL:
-.PHONY: all setup demo test conformance conformance-quick test-asan test-tsan test-double test-simde \
+.PHONY: all setup install demo test conformance conformance-quick test-asan test-tsan test-double test-simde \
         test-aarch64 simde double aarch64 macos bench fuzz lint format clean help
 
 all: ## build/anekit, the libraries and the examples
@@ -22,6 +22,9 @@ all: ## build/anekit, the libraries and the examples
 
 setup: ## install what the build needs
 	@$(INSTALL) build
+
+install: setup all ## install into PREFIX (default: /usr/local)
+	@cmake --install build $(if $(PREFIX),--prefix '$(PREFIX)')
 
 demo: setup all ## build, then run a small model
 	@scripts/demo.sh

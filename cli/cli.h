@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define CLI_PURPOSE "run, check and train models for the Apple Neural Engine, on any machine"
 #define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CLI_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
@@ -62,10 +63,15 @@ struct cli_context {
 #define CLI_COMMAND(name) extern const cli_command cli_##name##_command;
 #include "commands.inc"
 #undef CLI_COMMAND
+/* Ends with NULL. */
+extern const cli_command *const cli_commands[];
 
 /* flags.c */
 int cli_parse(cli_context *cli, int argc, char **argv);
-void cli_print_help(const cli_command *command);
+/* The command's flags, then the common ones, then NULL. */
+const cli_flag *cli_flag_at(const cli_command *command, size_t index);
+const char *cli_usage_line(cli_context *cli, const cli_command *command);
+void cli_print_help(cli_context *cli);
 bool cli_has(const cli_context *cli, const char *flag);
 /* The last value given, or NULL. */
 const char *cli_value(const cli_context *cli, const char *flag);

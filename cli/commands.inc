@@ -13,3 +13,4 @@ CLI_COMMAND(trace)
 #ifndef AK_WITHOUT_LLM
 /* The commands in llm/. */
 #endif
+CLI_COMMAND(reference)

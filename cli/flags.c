@@ -12,8 +12,7 @@ static const cli_flag common_flags[] = {
     {0},
 };
 
-/* The command's flags, then the common ones, then NULL. */
-static const cli_flag *flag_at(const cli_command *command, size_t index)
+const cli_flag *cli_flag_at(const cli_command *command, size_t index)
 {
     for (size_t group = 0; group <= CLI_COUNT(command->flags); group++) {
         const cli_flag *flag =
@@ -28,7 +27,7 @@ static const cli_flag *flag_at(const cli_command *command, size_t index)
 static const cli_flag *find_flag(const cli_command *command, const char *word, size_t length)
 {
     const cli_flag *flag;
-    for (size_t i = 0; (flag = flag_at(command, i)); i++) {
+    for (size_t i = 0; (flag = cli_flag_at(command, i)); i++) {
         bool is_long = word[1] == '-' && strlen(flag->name) == length - 2 &&
                        strncmp(word + 2, flag->name, length - 2) == 0;
         if (is_long || (length == 2 && flag->letter == word[1]))
@@ -83,16 +82,21 @@ int cli_parse(cli_context *cli, int argc, char **argv)
     return CLI_OK;
 }
 
-void cli_print_help(const cli_command *command)
+const char *cli_usage_line(cli_context *cli, const cli_command *command)
 {
-    printf("%s\n\nUsage: anekit %s ", command->summary, command->name);
     /* Nothing after "--" is an option of ours. */
     if (strncmp(command->operands, "-- ", 3) == 0)
-        printf("[OPTIONS] %s\n\nOptions:\n", command->operands);
-    else
-        printf("%s%s[OPTIONS]\n\nOptions:\n", command->operands, *command->operands ? " " : "");
+        return cli_format(cli, "anekit %s [OPTIONS] %s", command->name, command->operands);
+    return cli_format(cli, "anekit %s %s%s[OPTIONS]", command->name, command->operands,
+                      *command->operands ? " " : "");
+}
+
+void cli_print_help(cli_context *cli)
+{
+    const cli_command *command = cli->command;
+    printf("%s\n\nUsage: %s\n\nOptions:\n", command->summary, cli_usage_line(cli, command));
     const cli_flag *flag;
-    for (size_t i = 0; (flag = flag_at(command, i)); i++) {
+    for (size_t i = 0; (flag = cli_flag_at(command, i)); i++) {
         int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("  ");
         width += printf("--%s %s", flag->name, flag->value ? flag->value : "");
         printf("%*s %s\n", width < 28 ? 28 - width : 0, "", flag->help);

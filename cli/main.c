@@ -4,28 +4,29 @@
 #include <signal.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {
+const cli_command *const cli_commands[] = {
 #define CLI_COMMAND(name) &cli_##name##_command,
 #include "commands.inc"
 #undef CLI_COMMAND
+    NULL,
 };
 
 static void print_overview(FILE *stream)
 {
-    fputs("Run, check and measure MIL programs for the Apple Neural Engine, on any machine.\n\n"
+    fputs("anekit: " CLI_PURPOSE ".\n\n"
           "Usage: anekit COMMAND [OPTIONS]\n\nCommands:\n",
           stream);
-    for (size_t i = 0; i < CLI_COUNT(commands); i++)
-        fprintf(stream, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; cli_commands[i]; i++)
+        fprintf(stream, "  %-11s %s\n", cli_commands[i]->name, cli_commands[i]->summary);
     fprintf(stream, "\nExample:\n  %s\n\n'anekit COMMAND --help' lists a command's options.\n",
-            commands[0]->example);
+            cli_commands[0]->example);
 }
 
 static const cli_command *find_command(const char *name)
 {
-    for (size_t i = 0; i < CLI_COUNT(commands); i++)
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
+    for (size_t i = 0; cli_commands[i]; i++)
+        if (strcmp(cli_commands[i]->name, name) == 0)
+            return cli_commands[i];
     return NULL;
 }
 
@@ -53,7 +54,7 @@ static int dispatch(cli_context *cli, int argc, char **argv)
     if (!wants_help)
         CLI_TRY(cli_parse(cli, argc - 2, argv + 2));
     if (wants_help || cli_has(cli, "help")) {
-        cli_print_help(cli->command);
+        cli_print_help(cli);
         return CLI_OK;
     }
     return cli->command->run(cli);

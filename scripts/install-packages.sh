@@ -15,6 +15,7 @@ build    header:pcre2.h                     libpcre2-dev            pcre2
 build    header:utf8proc.h                  libutf8proc-dev         utf8proc
 test     header:cmocka.h                    libcmocka-dev           cmocka
 test     command:flatc                      flatbuffers-compiler    flatbuffers
+test     command:pkg-config                 pkgconf                 pkgconf
 python   python                             python3-venv            python
 bench    openblas                           libopenblas-dev         openblas
 lint     command:clang-format               clang-format            clang-format

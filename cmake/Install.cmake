@@ -1,0 +1,71 @@
+# `cmake --install`. The installed tree may be moved: nothing in it names the prefix.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(installed_libraries anekit_static)
+set_target_properties(anekit_static PROPERTIES EXPORT_NAME static)
+if(TARGET anekit_shared)
+  list(APPEND installed_libraries anekit_shared)
+  set_target_properties(anekit_shared PROPERTIES EXPORT_NAME shared
+                                                 INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+install(TARGETS ${installed_libraries} EXPORT anekit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/anekit TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/anekit)
+string(REPLACE "anekit_" "" static_dependencies "${anekit_private_libraries}")
+install(EXPORT anekit NAMESPACE anekit:: FILE anekitTargets.cmake DESTINATION ${package_folder})
+configure_file(cmake/anekitConfig.cmake.in anekitConfig.cmake @ONLY)
+write_basic_package_version_file(anekitConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/anekitConfig.cmake"
+              "${PROJECT_BINARY_DIR}/anekitConfigVersion.cmake" DESTINATION ${package_folder})
+
+set(pc_folder "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig")
+file(RELATIVE_PATH pc_include "${pc_folder}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+set(pc_libraries ${static_dependencies} m ${CMAKE_DL_LIBS})
+list(TRANSFORM pc_libraries PREPEND -l)
+foreach(dependency IN LISTS anekit_private_libraries)
+  get_target_property(location ${dependency} IMPORTED_LOCATION)
+  cmake_path(GET location PARENT_PATH folder)
+  if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+    list(PREPEND pc_libraries "-L${folder}")
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES pc_libraries)
+list(JOIN pc_libraries " " pc_libraries)
+if(TARGET anekit_shared)
+  # With the run path, a program starts without ldconfig or LD_LIBRARY_PATH.
+  set(pc_links "-Wl,-rpath,\${libdir}\nLibs.private: ${pc_libraries} -pthread")
+else()
+  set(pc_links "${pc_libraries} -pthread")
+endif()
+configure_file(cmake/anekit.pc.in anekit.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/anekit.pc" DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(NOT TARGET anekit_cli)
+  return()
+endif()
+set_target_properties(anekit_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS anekit_cli)
+# The command looks for these in ../lib, whatever the system calls its folder of libraries.
+foreach(plugin anekit_tracer anekit_mpi)
+  if(TARGET ${plugin})
+    install(TARGETS ${plugin} LIBRARY DESTINATION lib)
+  endif()
+endforeach()
+
+# The command writes these, so a cross build leaves them out.
+function(anekit_install_reference form folder name)
+  set(file "${PROJECT_BINARY_DIR}/generated/reference.${form}")
+  add_custom_command(TARGET anekit_cli POST_BUILD BYPRODUCTS "${file}" VERBATIM
+                     COMMAND anekit_cli reference ${form} > "${file}")
+  install(FILES "${file}" DESTINATION "${folder}" RENAME ${name})
+endfunction()
+if(NOT CMAKE_CROSSCOMPILING AND NOT ANEKIT_SANITIZE)
+  anekit_install_reference(man ${CMAKE_INSTALL_MANDIR}/man1 anekit.1)
+  anekit_install_reference(bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions anekit)
+  anekit_install_reference(zsh ${CMAKE_INSTALL_DATADIR}/zsh/site-functions _anekit)
+  anekit_install_reference(fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d anekit.fish)
+endif()
