@@ -85,6 +85,7 @@ anekit_value *ak_net_reshape(ak_net *net, anekit_value *x, const int64_t *dims, 
 #define AK_NET_RESHAPE(net, x, ...)                                                                \
     ak_net_reshape((net), (x), (const int64_t[]){__VA_ARGS__},                                     \
                    sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+anekit_value *ak_net_slice(ak_net *net, anekit_value *x, int axis, int64_t first, int64_t count);
 /* A part of the last axis. */
 anekit_value *ak_net_columns(ak_net *net, anekit_value *x, int64_t first, int64_t count);
 anekit_value *ak_net_concat(ak_net *net, anekit_value *const *values, size_t count, int64_t axis);
