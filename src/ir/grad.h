@@ -25,7 +25,7 @@ ak_value *ak_grad_product_emit(const ak_grad_product *product, ak_value *gradien
  * the result back. Products come in the same order whenever the same graph is differentiated. */
 typedef ak_value *ak_grad_product_hook(void *context, const ak_grad_product *product);
 
-typedef struct ak_tape ak_tape;
+typedef struct ak_tape ak_tape; /* ops/grad/tape.h */
 
 struct ak_grad {
     ak_builder *builder;
@@ -34,17 +34,6 @@ struct ak_grad {
     ak_value *x, *y; /* its first argument and its first result */
     ak_value *dy;    /* the gradient of y, with y's type; NULL only if there are other results */
     ak_tape *tape;
-};
-
-/* The gradients gathered so far, by value id. */
-struct ak_tape {
-    uint32_t value_count; /* of the forward pass */
-    bool *is_varied;      /* depends on a value that the gradient is taken by */
-    bool *is_asked;       /* is one of those values */
-    ak_value **gradients;
-    ak_grad_product_hook *product_hook;
-    void *hook_context;
-    ak_arena arena;
 };
 
 #endif

@@ -140,6 +140,6 @@ static const ak_param attention_params[] = {
 
 const ak_op_def ak_ops_attention[] = {
     {"scaled_dot_product_attention", 18, AK_CLASS_OTHER, attention_params, attention_infer,
-     attention_eval, .flops = attention_flops},
+     attention_eval, .flops = attention_flops, .grad = ak_grad_attention},
     {0},
 };

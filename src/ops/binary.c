@@ -140,20 +140,20 @@ static const ak_param of_bools[] = {{"x", AK_BOOL}, {"y", AK_BOOL}, {0}};
 static const ak_param select_params[] = {
     {"cond", AK_BOOL}, {"a", AK_VALUES, AK_SAME}, {"b", AK_VALUES, AK_SAME}, {0}};
 
-#define BINARY_OP(op, parameters, inference, form)                                                 \
+#define BINARY_OP(op, parameters, inference, form, rule)                                           \
     {                                                                                              \
         .name = #op, .op_class = AK_CLASS_BINARY, .params = (parameters), .infer = (inference),    \
-        .eval = binary_eval, .scalar = op##_scalar, .variant = (form)                              \
+        .eval = binary_eval, .scalar = op##_scalar, .variant = (form), .grad = (rule)              \
     }
-#define ARITHMETIC_OP(op) BINARY_OP(op, of_numbers, arithmetic_infer, &op##_form)
-#define PREDICATE_OP(op, parameters) BINARY_OP(op, parameters, predicate_infer, NULL)
+#define ARITHMETIC_OP(op) BINARY_OP(op, of_numbers, arithmetic_infer, &op##_form, ak_grad_##op)
+#define PREDICATE_OP(op, parameters) BINARY_OP(op, parameters, predicate_infer, NULL, ak_grad_zero)
 
 const ak_op_def ak_ops_binary[] = {
     ARITHMETIC_OP(add),
     ARITHMETIC_OP(sub),
     ARITHMETIC_OP(mul),
     ARITHMETIC_OP(real_div),
-    ARITHMETIC_OP(floor_div),
+    BINARY_OP(floor_div, of_numbers, arithmetic_infer, &floor_div_form, ak_grad_zero),
     ARITHMETIC_OP(mod),
     ARITHMETIC_OP(pow),
     ARITHMETIC_OP(maximum),
@@ -167,6 +167,6 @@ const ak_op_def ak_ops_binary[] = {
     PREDICATE_OP(logical_and, of_bools),
     PREDICATE_OP(logical_or, of_bools),
     PREDICATE_OP(logical_xor, of_bools),
-    {"select", 0, AK_CLASS_OTHER, select_params, select_infer, select_eval},
+    {"select", 0, AK_CLASS_OTHER, select_params, select_infer, select_eval, .grad = ak_grad_select},
     {0},
 };

@@ -176,8 +176,8 @@ static const ak_param split_params[] = {
 };
 
 const ak_op_def ak_ops_concat[] = {
-    {"concat", 0, AK_CLASS_MOVE, concat_params, concat_infer, concat_eval},
-    {"stack", 0, AK_CLASS_MOVE, stack_params, stack_infer, stack_eval},
-    {"split", 0, AK_CLASS_MOVE, split_params, split_infer, split_eval},
+    {"concat", 0, AK_CLASS_MOVE, concat_params, concat_infer, concat_eval, .grad = ak_grad_concat},
+    {"stack", 0, AK_CLASS_MOVE, stack_params, stack_infer, stack_eval, .grad = ak_grad_concat},
+    {"split", 0, AK_CLASS_MOVE, split_params, split_infer, split_eval, .grad = ak_grad_split},
     {0},
 };

@@ -90,7 +90,8 @@ static const ak_param while_loop_params[] = {
 
 const ak_op_def ak_ops_control[] = {
     {"const", 0, AK_CLASS_CONST, const_params, infer_like_first, copy_first},
-    {"identity", 0, AK_CLASS_VIEW, identity_params, infer_like_first, copy_first},
+    {"identity", 0, AK_CLASS_VIEW, identity_params, infer_like_first, copy_first,
+     .grad = ak_grad_view},
     {"cond", 0, AK_CLASS_COND, cond_params, cond_infer},
     {"while_loop", 0, AK_CLASS_LOOP, while_loop_params, while_loop_infer},
     {0},

@@ -290,12 +290,14 @@ static const ak_param quantized_params[] = {
 };
 
 const ak_op_def ak_ops_conv[] = {
-    {"conv", 0, AK_CLASS_OTHER, conv_params, conv_infer, conv_eval, .flops = conv_flops},
-    {"conv", 17, AK_CLASS_OTHER, conv_params_17, conv_infer, conv_eval, .flops = conv_flops},
+    {"conv", 0, AK_CLASS_OTHER, conv_params, conv_infer, conv_eval, .flops = conv_flops,
+     .grad = ak_grad_conv},
+    {"conv", 17, AK_CLASS_OTHER, conv_params_17, conv_infer, conv_eval, .flops = conv_flops,
+     .grad = ak_grad_conv},
     {"conv_transpose", 0, AK_CLASS_OTHER, transpose_params, conv_transpose_infer,
-     conv_transpose_eval, .flops = conv_transpose_flops},
+     conv_transpose_eval, .flops = conv_transpose_flops, .grad = ak_grad_conv_transpose},
     {"conv_transpose", 17, AK_CLASS_OTHER, transpose_params_17, conv_transpose_infer,
-     conv_transpose_eval, .flops = conv_transpose_flops},
+     conv_transpose_eval, .flops = conv_transpose_flops, .grad = ak_grad_conv_transpose},
     {"conv_quantized", 0, AK_CLASS_OTHER, quantized_params, conv_quantized_infer,
      conv_quantized_eval, .flops = conv_flops},
     {0},

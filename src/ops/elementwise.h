@@ -41,10 +41,11 @@ static inline double ak_minimum(double a, double b)
         return expression;                                                                         \
     }
 
-#define AK_UNARY_OP(op, parameters)                                                                \
+#define AK_UNARY_OP(op, parameters) AK_UNARY_OP_WITH(op, parameters, ak_grad_##op)
+#define AK_UNARY_OP_WITH(op, parameters, rule)                                                     \
     {                                                                                              \
         .name = #op, .op_class = AK_CLASS_UNARY, .params = (parameters), .infer = ak_unary_infer,  \
-        .eval = ak_unary_eval, .scalar = op##_scalar                                               \
+        .eval = ak_unary_eval, .scalar = op##_scalar, .grad = (rule)                               \
     }
 
 #endif

@@ -258,8 +258,8 @@ static const addressing points = {points_shape, points_run};
 #define SCATTER_OPERANDS                                                                           \
     {"data", AK_NUMBERS, AK_SAME}, {"indices", AK_INT32}, {"updates", AK_NUMBERS, AK_SAME},        \
     {"mode", AK_STRING, AK_SETTING, "add"}
-#define TRANSFER_OP(op, class, parameters, rule)                                                   \
-    {op, 0, class, parameters, transfer_infer, transfer_eval, .variant = &(rule)}
+#define TRANSFER_OP(op, class, parameters, rule, gradient)                                                   \
+    {op, 0, class, parameters, transfer_infer, transfer_eval, .variant = &(rule), .grad = (gradient)}
 /* clang-format on */
 
 static const ak_param gather_params[] = {GATHER_OPERANDS, AXIS, BATCH_DIMS, VALIDATE, {0}};
@@ -269,11 +269,12 @@ static const ak_param scatter_params[] = {SCATTER_OPERANDS, AXIS, VALIDATE, {0}}
 static const ak_param scatter_nd_params[] = {SCATTER_OPERANDS, VALIDATE, {0}};
 
 const ak_op_def ak_ops_gather[] = {
-    TRANSFER_OP("gather", AK_CLASS_MOVE, gather_params, slices),
-    TRANSFER_OP("gather_along_axis", AK_CLASS_MOVE, gather_along_params, elements),
-    TRANSFER_OP("gather_nd", AK_CLASS_MOVE, gather_nd_params, points),
-    TRANSFER_OP("scatter", AK_CLASS_OTHER, scatter_params, slices),
-    TRANSFER_OP("scatter_along_axis", AK_CLASS_OTHER, scatter_params, elements),
-    TRANSFER_OP("scatter_nd", AK_CLASS_OTHER, scatter_nd_params, points),
+    TRANSFER_OP("gather", AK_CLASS_MOVE, gather_params, slices, ak_grad_gather),
+    TRANSFER_OP("gather_along_axis", AK_CLASS_MOVE, gather_along_params, elements,
+                ak_grad_gather_along_axis),
+    TRANSFER_OP("gather_nd", AK_CLASS_MOVE, gather_nd_params, points, ak_grad_gather_nd),
+    TRANSFER_OP("scatter", AK_CLASS_OTHER, scatter_params, slices, NULL),
+    TRANSFER_OP("scatter_along_axis", AK_CLASS_OTHER, scatter_params, elements, NULL),
+    TRANSFER_OP("scatter_nd", AK_CLASS_OTHER, scatter_nd_params, points, NULL),
     {0},
 };

@@ -201,9 +201,10 @@ static const ak_param of_values[] = {{"x", AK_VALUES}, {0}};
 
 const ak_op_def ak_ops_generate[] = {
     {"fill", 0, AK_CLASS_OTHER, fill_params, fill_infer, fill_eval},
-    {"fill_like", 16, AK_CLASS_OTHER, fill_like_params, fill_like_infer, fill_eval},
+    {"fill_like", 16, AK_CLASS_OTHER, fill_like_params, fill_like_infer, fill_eval,
+     .grad = ak_grad_zero},
     {"range_1d", 0, AK_CLASS_OTHER, range_params, range_infer, range_eval},
-    {"shape", 0, AK_CLASS_TYPE_ONLY, of_values, shape_infer, shape_eval},
+    {"shape", 0, AK_CLASS_TYPE_ONLY, of_values, shape_infer, shape_eval, .grad = ak_grad_zero},
     {"one_hot", 0, AK_CLASS_OTHER, one_hot_params, one_hot_infer, one_hot_eval},
     {"non_zero", 0, AK_CLASS_OTHER, of_values, non_zero_infer, non_zero_eval},
     {0},

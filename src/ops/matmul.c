@@ -339,10 +339,15 @@ static const ak_param einsum_params[] = {
 #define PRODUCT(kind) .eval = product_eval, .flops = product_flops, .variant = &(kind)
 
 const ak_op_def ak_ops_matmul[] = {
-    {"matmul", 0, AK_CLASS_OTHER, matmul_params, product_infer, PRODUCT(matmul_kind)},
-    {"matmul", 17, AK_CLASS_OTHER, matmul_params_17, mixed_matmul_infer, PRODUCT(matmul_kind)},
-    {"linear", 0, AK_CLASS_OTHER, linear_params, product_infer, PRODUCT(linear_kind)},
-    {"linear", 17, AK_CLASS_OTHER, linear_params_17, product_infer, PRODUCT(linear_kind)},
-    {"einsum", 0, AK_CLASS_OTHER, einsum_params, product_infer, PRODUCT(einsum_kind)},
+    {"matmul", 0, AK_CLASS_OTHER, matmul_params, product_infer, PRODUCT(matmul_kind),
+     .grad = ak_grad_matmul},
+    {"matmul", 17, AK_CLASS_OTHER, matmul_params_17, mixed_matmul_infer, PRODUCT(matmul_kind),
+     .grad = ak_grad_matmul},
+    {"linear", 0, AK_CLASS_OTHER, linear_params, product_infer, PRODUCT(linear_kind),
+     .grad = ak_grad_linear},
+    {"linear", 17, AK_CLASS_OTHER, linear_params_17, product_infer, PRODUCT(linear_kind),
+     .grad = ak_grad_linear},
+    {"einsum", 0, AK_CLASS_OTHER, einsum_params, product_infer, PRODUCT(einsum_kind),
+     .grad = ak_grad_einsum},
     {0},
 };

@@ -240,14 +240,14 @@ static const ak_param lrn_params_17[] = LRN_PARAMS(0);
 #define NORM(kind) norm_infer, norm_eval, .flops = norm_flops, .variant = &kinds[kind]
 
 const ak_op_def ak_ops_norm[] = {
-    {"batch_norm", 0, AK_CLASS_OTHER, batch_params, NORM(BATCH)},
-    {"batch_norm", 17, AK_CLASS_OTHER, batch_params_17, NORM(BATCH)},
-    {"instance_norm", 0, AK_CLASS_OTHER, instance_params, NORM(INSTANCE)},
-    {"instance_norm", 17, AK_CLASS_OTHER, instance_params_17, NORM(INSTANCE)},
-    {"layer_norm", 0, AK_CLASS_OTHER, layer_params, NORM(LAYER)},
-    {"layer_norm", 17, AK_CLASS_OTHER, layer_params_17, NORM(LAYER)},
-    {"l2_norm", 0, AK_CLASS_OTHER, l2_params, NORM(L2)},
-    {"l2_norm", 17, AK_CLASS_OTHER, l2_params_17, NORM(L2)},
+    {"batch_norm", 0, AK_CLASS_OTHER, batch_params, NORM(BATCH), .grad = ak_grad_batch_norm},
+    {"batch_norm", 17, AK_CLASS_OTHER, batch_params_17, NORM(BATCH), .grad = ak_grad_batch_norm},
+    {"instance_norm", 0, AK_CLASS_OTHER, instance_params, NORM(INSTANCE), .grad = ak_grad_norm},
+    {"instance_norm", 17, AK_CLASS_OTHER, instance_params_17, NORM(INSTANCE), .grad = ak_grad_norm},
+    {"layer_norm", 0, AK_CLASS_OTHER, layer_params, NORM(LAYER), .grad = ak_grad_norm},
+    {"layer_norm", 17, AK_CLASS_OTHER, layer_params_17, NORM(LAYER), .grad = ak_grad_norm},
+    {"l2_norm", 0, AK_CLASS_OTHER, l2_params, NORM(L2), .grad = ak_grad_norm},
+    {"l2_norm", 17, AK_CLASS_OTHER, l2_params_17, NORM(L2), .grad = ak_grad_norm},
     {"local_response_norm", 0, AK_CLASS_OTHER, lrn_params, lrn_infer, lrn_eval, .flops = lrn_flops},
     {"local_response_norm", 17, AK_CLASS_OTHER, lrn_params_17, lrn_infer, lrn_eval,
      .flops = lrn_flops},

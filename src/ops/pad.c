@@ -203,8 +203,9 @@ static const ak_param band_part_params[] = {
 };
 
 const ak_op_def ak_ops_pad[] = {
-    {"pad", 0, AK_CLASS_OTHER, pad_params, pad_infer, pad_eval},
-    {"tile", 0, AK_CLASS_MOVE, tile_params, tile_infer, tile_eval},
-    {"band_part", 0, AK_CLASS_OTHER, band_part_params, band_part_infer, band_part_eval},
+    {"pad", 0, AK_CLASS_OTHER, pad_params, pad_infer, pad_eval, .grad = ak_grad_pad},
+    {"tile", 0, AK_CLASS_MOVE, tile_params, tile_infer, tile_eval, .grad = ak_grad_tile},
+    {"band_part", 0, AK_CLASS_OTHER, band_part_params, band_part_infer, band_part_eval,
+     .grad = ak_grad_same_op},
     {0},
 };

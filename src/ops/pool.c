@@ -107,10 +107,10 @@ static const ak_param average_params[] = {
 
 const ak_op_def ak_ops_pool[] = {
     {"max_pool", 0, AK_CLASS_OTHER, pool_params, pool_infer, pool_eval, .flops = pool_flops,
-     .variant = &kinds[POOL_MAX]},
+     .variant = &kinds[POOL_MAX], .grad = ak_grad_max_pool},
     {"avg_pool", 0, AK_CLASS_OTHER, average_params, pool_infer, pool_eval, .flops = pool_flops,
-     .variant = &kinds[POOL_AVERAGE]},
+     .variant = &kinds[POOL_AVERAGE], .grad = ak_grad_avg_pool},
     {"l2_pool", 0, AK_CLASS_OTHER, pool_params, pool_infer, pool_eval, .flops = pool_flops,
-     .variant = &kinds[POOL_L2]},
+     .variant = &kinds[POOL_L2], .grad = ak_grad_l2_pool},
     {0},
 };

@@ -249,26 +249,29 @@ static const ak_param cumsum_params[] = {
     {0},
 };
 
-#define REDUCTION(op, class, parameters, inference, ...)                                           \
+#define REDUCTION(op, class, parameters, inference, rule, ...)                                     \
     {                                                                                              \
         .name = (op), .op_class = (class), .params = (parameters), .infer = (inference),           \
-        .eval = reduce_eval, .flops = reduce_flops, .variant = &(const reduction){__VA_ARGS__},    \
+        .eval = reduce_eval, .grad = (rule), .flops = reduce_flops,                                \
+        .variant = &(const reduction){__VA_ARGS__},                                                \
     }
 #define REDUCE_OP(op, ...) REDUCTION(op, AK_CLASS_REDUCE, reduce_params, reduce_infer, __VA_ARGS__)
 
 const ak_op_def ak_ops_reduce[] = {
-    REDUCE_OP("reduce_l1_norm", l1_norm, add_magnitude),
-    REDUCE_OP("reduce_l2_norm", l2_norm),
-    REDUCE_OP("reduce_log_sum", log_sum),
-    REDUCE_OP("reduce_log_sum_exp", log_sum_exp),
-    REDUCE_OP("reduce_max", greatest),
-    REDUCE_OP("reduce_mean", mean),
-    REDUCE_OP("reduce_min", least),
-    REDUCE_OP("reduce_prod", product, multiply, 1),
-    REDUCE_OP("reduce_sum", sum, add_value),
-    REDUCE_OP("reduce_sum_square", sum_square, add_square),
-    REDUCTION("reduce_argmax", AK_CLASS_OTHER, position_params, position_infer, argmax),
-    REDUCTION("reduce_argmin", AK_CLASS_OTHER, position_params, position_infer, argmin),
-    {"cumsum", 0, AK_CLASS_OTHER, cumsum_params, cumsum_infer, cumsum_eval},
+    REDUCE_OP("reduce_l1_norm", ak_grad_reduce_l1_norm, l1_norm, add_magnitude),
+    REDUCE_OP("reduce_l2_norm", ak_grad_reduce_l2_norm, l2_norm),
+    REDUCE_OP("reduce_log_sum", ak_grad_reduce_log_sum, log_sum),
+    REDUCE_OP("reduce_log_sum_exp", ak_grad_reduce_log_sum_exp, log_sum_exp),
+    REDUCE_OP("reduce_max", ak_grad_reduce_extreme, greatest),
+    REDUCE_OP("reduce_mean", ak_grad_reduce_mean, mean),
+    REDUCE_OP("reduce_min", ak_grad_reduce_extreme, least),
+    REDUCE_OP("reduce_prod", ak_grad_reduce_prod, product, multiply, 1),
+    REDUCE_OP("reduce_sum", ak_grad_reduce_sum, sum, add_value),
+    REDUCE_OP("reduce_sum_square", ak_grad_reduce_sum_square, sum_square, add_square),
+    REDUCTION("reduce_argmax", AK_CLASS_OTHER, position_params, position_infer, ak_grad_zero,
+              argmax),
+    REDUCTION("reduce_argmin", AK_CLASS_OTHER, position_params, position_infer, ak_grad_zero,
+              argmin),
+    {"cumsum", 0, AK_CLASS_OTHER, cumsum_params, cumsum_infer, cumsum_eval, .grad = ak_grad_cumsum},
     {0},
 };

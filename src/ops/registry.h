@@ -2,7 +2,7 @@
 #ifndef AK_OPS_REGISTRY_H
 #define AK_OPS_REGISTRY_H
 
-#include "ir/op_def.h"
+#include "ops/grad/rules.h"
 
 /* A table ends with {0}. To add a family, name it in families.inc. */
 #define AK_FAMILY(name) extern const ak_op_def ak_ops_##name[];

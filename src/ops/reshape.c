@@ -181,11 +181,16 @@ static const ak_param to_buffer_params[] = {
 };
 
 const ak_op_def ak_ops_reshape[] = {
-    {"reshape", 0, AK_CLASS_VIEW, reshape_params, reshape_infer, ak_eval_copy},
-    {"reshape_like", 16, AK_CLASS_VIEW, reshape_like_params, reshape_like_infer, ak_eval_copy},
-    {"squeeze", 0, AK_CLASS_VIEW, squeeze_params, squeeze_infer, ak_eval_copy},
-    {"expand_dims", 0, AK_CLASS_VIEW, expand_dims_params, expand_dims_infer, ak_eval_copy},
-    {"flatten2d", 0, AK_CLASS_VIEW, flatten2d_params, flatten2d_infer, ak_eval_copy},
+    {"reshape", 0, AK_CLASS_VIEW, reshape_params, reshape_infer, ak_eval_copy,
+     .grad = ak_grad_view},
+    {"reshape_like", 16, AK_CLASS_VIEW, reshape_like_params, reshape_like_infer, ak_eval_copy,
+     .grad = ak_grad_view},
+    {"squeeze", 0, AK_CLASS_VIEW, squeeze_params, squeeze_infer, ak_eval_copy,
+     .grad = ak_grad_view},
+    {"expand_dims", 0, AK_CLASS_VIEW, expand_dims_params, expand_dims_infer, ak_eval_copy,
+     .grad = ak_grad_view},
+    {"flatten2d", 0, AK_CLASS_VIEW, flatten2d_params, flatten2d_infer, ak_eval_copy,
+     .grad = ak_grad_view},
     {"tensor_buffer_to_tensor", 0, AK_CLASS_OTHER, from_buffer_params, ak_infer_like_input,
      ak_eval_copy},
     {"tensor_to_tensor_buffer", 0, AK_CLASS_OTHER, to_buffer_params, to_buffer_infer, ak_eval_copy},

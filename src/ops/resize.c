@@ -321,15 +321,15 @@ static const ak_param crop_params[] = {
 
 const ak_op_def ak_ops_resize[] = {
     {"upsample_nearest_neighbor", 0, AK_CLASS_MOVE, upsample_nearest_params, upsample_infer,
-     resize_eval, .variant = &kinds[NEAREST]},
+     resize_eval, .variant = &kinds[NEAREST], .grad = ak_grad_resize},
     {"resize_nearest_neighbor", 0, AK_CLASS_MOVE, nearest_params, target_infer, resize_eval,
-     .variant = &kinds[NEAREST]},
+     .variant = &kinds[NEAREST], .grad = ak_grad_resize},
     {"upsample_bilinear", 0, AK_CLASS_OTHER, upsample_bilinear_params, upsample_infer, resize_eval,
-     .flops = linear_flops, .variant = &kinds[UPSAMPLE_BILINEAR]},
+     .flops = linear_flops, .variant = &kinds[UPSAMPLE_BILINEAR], .grad = ak_grad_resize},
     {"resize_bilinear", 0, AK_CLASS_OTHER, bilinear_params, target_infer, resize_eval,
-     .flops = linear_flops, .variant = &kinds[BILINEAR]},
+     .flops = linear_flops, .variant = &kinds[BILINEAR], .grad = ak_grad_resize},
     {"resize", 17, AK_CLASS_OTHER, general_params, general_infer, resize_eval,
-     .flops = linear_flops, .variant = &kinds[GENERAL]},
-    {"crop", 0, AK_CLASS_MOVE, crop_params, crop_infer, crop_eval},
+     .flops = linear_flops, .variant = &kinds[GENERAL], .grad = ak_grad_resize},
+    {"crop", 0, AK_CLASS_MOVE, crop_params, crop_infer, crop_eval, .grad = ak_grad_crop},
     {0},
 };

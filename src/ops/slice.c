@@ -208,8 +208,11 @@ static const ak_param update_params[] = {
     {"x", AK_VALUES, AK_SAME}, {"update", AK_VALUES, AK_SAME}, INDEX_BOUNDS, {0}};
 
 const ak_op_def ak_ops_slice[] = {
-    {"slice_by_index", 0, AK_CLASS_MOVE, by_index_params, slice_infer, slice_eval},
-    {"slice_by_size", 0, AK_CLASS_MOVE, by_size_params, slice_infer, slice_eval},
-    {"slice_update", 18, AK_CLASS_OTHER, update_params, update_infer, update_eval},
+    {"slice_by_index", 0, AK_CLASS_MOVE, by_index_params, slice_infer, slice_eval,
+     .grad = ak_grad_slice},
+    {"slice_by_size", 0, AK_CLASS_MOVE, by_size_params, slice_infer, slice_eval,
+     .grad = ak_grad_slice},
+    {"slice_update", 18, AK_CLASS_OTHER, update_params, update_infer, update_eval,
+     .grad = ak_grad_slice_update},
     {0},
 };

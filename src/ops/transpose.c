@@ -251,23 +251,26 @@ static const ak_param reverse_sequence_params[] = {
     {0},
 };
 
-#define REARRANGE_OP(op, opset, parameters, inference, ...)                                        \
+#define REARRANGE_OP(op, opset, parameters, inference, rule, ...)                                  \
     {                                                                                              \
         .name = (op), .since = (opset), .op_class = AK_CLASS_MOVE, .params = (parameters),         \
-        .infer = (inference), .eval = rearrange_eval, .variant = &(const rearranger){__VA_ARGS__}, \
+        .infer = (inference), .eval = rearrange_eval, .grad = (rule),                              \
+        .variant = &(const rearranger){__VA_ARGS__},                                               \
     }
 #define SHUFFLE_OP(op, opset, parameters, ...)                                                     \
-    REARRANGE_OP(op, opset, parameters, shuffle_infer, shuffle_resolve, __VA_ARGS__)
+    REARRANGE_OP(op, opset, parameters, shuffle_infer, ak_grad_shuffle, shuffle_resolve,           \
+                 __VA_ARGS__)
 
 const ak_op_def ak_ops_transpose[] = {
-    REARRANGE_OP("transpose", 0, transpose_params, transpose_infer, transpose_resolve),
-    REARRANGE_OP("reverse", 0, reverse_params, reverse_infer, reverse_resolve),
-    REARRANGE_OP("sliding_windows", 0, windows_params, windows_infer, windows_resolve),
+    REARRANGE_OP("transpose", 0, transpose_params, transpose_infer, ak_grad_transpose,
+                 transpose_resolve),
+    REARRANGE_OP("reverse", 0, reverse_params, reverse_infer, ak_grad_same_op, reverse_resolve),
+    REARRANGE_OP("sliding_windows", 0, windows_params, windows_infer, NULL, windows_resolve),
     SHUFFLE_OP("depth_to_space", 0, block_params, .to_space = true),
     SHUFFLE_OP("space_to_depth", 0, block_params, .to_space = false),
     SHUFFLE_OP("pixel_shuffle", 0, shuffle_params, .to_space = true, .channel_first = true),
     SHUFFLE_OP("pixel_unshuffle", 16, unshuffle_params, .channel_first = true),
     {"reverse_sequence", 0, AK_CLASS_MOVE, reverse_sequence_params, reverse_sequence_infer,
-     reverse_sequence_eval},
+     reverse_sequence_eval, .grad = ak_grad_same_op},
     {0},
 };

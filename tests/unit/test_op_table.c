@@ -11,7 +11,7 @@
 #include <cmocka.h>
 
 #define PAGE "docs/ops.md"
-#define TABLE_HEAD "| Op | Since | Parameters |\n|---|---|---|\n"
+#define TABLE_HEAD "| Op | Since | Gradient | Parameters |\n|---|---|---|---|\n"
 
 static void print_dtypes(ak_text *text, uint32_t dtypes)
 {
@@ -54,6 +54,7 @@ static ak_text table(void)
     for (size_t i = 0; ak_op_at(i); i++) {
         const ak_op_def *def = ak_op_at(i);
         ak_text_printf(&text, "| `%s` | ios%d |", def->name, AK_MAX(def->since, AK_OPSET_FIRST));
+        ak_text_printf(&text, " %s |", !def->grad ? "no" : def->grad == ak_grad_zero ? "zero" : "yes");
         for (const ak_param *param = def->params; param->name; param++) {
             ak_text_puts(&text, param == def->params ? " " : "; ");
             print_param(&text, param);
