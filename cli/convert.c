@@ -13,6 +13,9 @@ static const cli_flag convert_flags[] = {
     {"legalize", "CHIP", "rewrite the model for this chip; with --route coreml, all is every chip"},
     {"route", "NAME",
      "client, memory or e5rt; coreml repairs only wrong values, and keeps the ports"},
+    {"gradient", "NAME",
+     "add the output NAME_grad, the gradient by this input or value; repeatable"},
+    {"loss", "NAME", "an output to differentiate; repeatable (default: all that are floats)"},
     {0},
 };
 
@@ -25,6 +28,29 @@ typedef struct legalized {
 CLI_RELEASER(release_module, anekit_module_destroy)
 CLI_RELEASER(release_changes, anekit_changes_destroy)
 CLI_RELEASER(release_report, anekit_report_destroy)
+
+static const char **values_of(cli_context *cli, const char *flag, size_t *count)
+{
+    *count = cli_value_count(cli, flag);
+    const char **values = cli_alloc(cli, *count + 1, sizeof *values);
+    for (size_t i = 0; i < *count; i++)
+        values[i] = cli_value_at(cli, flag, i);
+    return values;
+}
+
+static int add_gradients(cli_context *cli, cli_model *model)
+{
+    anekit_gradient_options options = {sizeof options, cli_value(cli, "function"),
+                                       .shapes = model->shapes, .shape_count = model->shape_count};
+    options.outputs = values_of(cli, "loss", &options.output_count);
+    options.by = values_of(cli, "gradient", &options.by_count);
+    anekit_module *joint;
+    CLI_TRY(cli_status(anekit_module_gradients(model->module, &options, &joint, cli->diags)));
+    cli_defer(cli, release_module, joint);
+    model->module = joint;
+    model->function = anekit_module_function(joint, 0);
+    return CLI_OK;
+}
 
 static int legalize(cli_context *cli, cli_model *model, legalized *out)
 {
@@ -221,9 +247,13 @@ static void print_legalized(cli_context *cli, const legalized *result)
 
 static int check_usage(cli_context *cli)
 {
-    static const char *const needing[] = {"route", "function",      "shape",
-                                          "input", "random-inputs", "samples"};
-    for (size_t i = 0; i < CLI_COUNT(needing) && !cli_has(cli, "legalize"); i++) {
+    static const char *const needing[] = {"function", "shape",         "route",
+                                          "input",    "random-inputs", "samples"};
+    const size_t shared_with_gradient = 2;
+    if (cli_has(cli, "loss") && !cli_has(cli, "gradient"))
+        return cli_usage(cli, "--loss needs --gradient NAME");
+    for (size_t i = cli_has(cli, "gradient") ? shared_with_gradient : 0;
+         i < CLI_COUNT(needing) && !cli_has(cli, "legalize"); i++) {
         if (cli_has(cli, needing[i]))
             return cli_usage(cli, "--%s needs --legalize CHIP", needing[i]);
     }
@@ -242,6 +272,8 @@ static int convert_model(cli_context *cli)
     cli_model model;
     legalized result = {0};
     CLI_TRY(cli_load_model(cli, ANEKIT_MISSING_WEIGHTS_ALLOW, &model));
+    if (cli_has(cli, "gradient"))
+        CLI_TRY(add_gradients(cli, &model));
     if (cli_has(cli, "legalize"))
         CLI_TRY(legalize(cli, &model, &result));
     anekit_save_options options = {sizeof options, .overwrite = cli_has(cli, "force")};
@@ -265,7 +297,7 @@ const cli_command cli_convert_command = {
     .operands = "MODEL -o OUT",
     .least_operands = 1,
     .most_operands = 1,
-    .summary = "Write a model in another format, or rewritten for a chip",
+    .summary = "Write a model in another format, rewritten for a chip, or with gradients",
     .example = "anekit convert model.mlpackage --legalize m1 --route coreml -o fixed.mlpackage",
     .flags = {convert_flags, cli_input_flags, cli_sample_flags, cli_model_flags},
     .run = convert_model,

@@ -54,7 +54,10 @@ static ak_text table(void)
     for (size_t i = 0; ak_op_at(i); i++) {
         const ak_op_def *def = ak_op_at(i);
         ak_text_printf(&text, "| `%s` | ios%d |", def->name, AK_MAX(def->since, AK_OPSET_FIRST));
-        ak_text_printf(&text, " %s |", !def->grad ? "no" : def->grad == ak_grad_zero ? "zero" : "yes");
+        ak_text_printf(&text, " %s |",
+                       !def->grad                  ? "no"
+                       : def->grad == ak_grad_zero ? "zero"
+                                                   : "yes");
         for (const ak_param *param = def->params; param->name; param++) {
             ak_text_puts(&text, param == def->params ? " " : "; ");
             print_param(&text, param);
