@@ -12,5 +12,6 @@ CLI_COMMAND(probe)
 CLI_COMMAND(trace)
 #ifndef AK_WITHOUT_LLM
 /* The commands in llm/. */
+CLI_COMMAND(tokenize)
 #endif
 CLI_COMMAND(reference)

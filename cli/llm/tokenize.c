@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PIECE_BYTES = 1 << 16 };
+enum {
+    PIECE_BYTES = 1 << 16
+};
 
 CLI_RELEASER(release_tokenizer, anekit_tokenizer_destroy)
 CLI_RELEASER(release_encoder, anekit_encoder_destroy)
@@ -100,7 +102,8 @@ static void print_ids(const int32_t *ids, size_t count, const char *separator)
         printf("%s%d", i > 0 ? separator : "", ids[i]);
 }
 
-static void print_table(cli_context *cli, const anekit_tokenizer *tokenizer, const int32_t *ids, size_t count)
+static void print_table(cli_context *cli, const anekit_tokenizer *tokenizer, const int32_t *ids,
+                        size_t count)
 {
     cli_table table = {cli, "rl"};
     cli_cells(&table, "id\ttoken");
@@ -112,7 +115,8 @@ static void print_table(cli_context *cli, const anekit_tokenizer *tokenizer, con
     cli_print_table(&table);
 }
 
-static int print_result(cli_context *cli, const anekit_tokenizer *tokenizer, const int32_t *ids, size_t count)
+static int print_result(cli_context *cli, const anekit_tokenizer *tokenizer, const int32_t *ids,
+                        size_t count)
 {
     if (cli_has(cli, "count")) {
         printf(cli->json ? "{\"count\": %zu}\n" : "%zu\n", count);
@@ -132,7 +136,8 @@ static int print_result(cli_context *cli, const anekit_tokenizer *tokenizer, con
 
 static int encode(cli_context *cli, const anekit_tokenizer *tokenizer, input *in)
 {
-    anekit_encode_options options = {sizeof options, cli_has(cli, "add-special"), cli_has(cli, "special-as-text")};
+    anekit_encode_options options = {sizeof options, cli_has(cli, "add-special"),
+                                     cli_has(cli, "special-as-text")};
     anekit_encoder *encoder;
     CLI_TRY(cli_status(anekit_encoder_create(tokenizer, &options, &encoder, cli->diags)));
     cli_defer(cli, release_encoder, encoder);
@@ -140,12 +145,14 @@ static int encode(cli_context *cli, const anekit_tokenizer *tokenizer, input *in
     size_t count = 0;
     for (bool is_first = true; !in->has_ended; is_first = false) {
         CLI_TRY(read_piece(cli, in));
-        if (is_first && (starts_with(in->data, in->length, "\xFF\xFE") || starts_with(in->data, in->length, "\xFE\xFF")))
+        if (is_first && (starts_with(in->data, in->length, "\xFF\xFE") ||
+                         starts_with(in->data, in->length, "\xFE\xFF")))
             return cli_fail(cli, "%s is UTF-16; save it as UTF-8", in->name);
         if (is_first && starts_with(in->data, in->length, "\xEF\xBB\xBF"))
             cli_note(cli, "%s starts with a byte order mark, which is tokenized too", in->name);
         const anekit_tokens *tokens;
-        if (anekit_encoder_push(encoder, in->data, in->length, in->has_ended, &tokens, cli->diags) != ANEKIT_OK)
+        if (anekit_encoder_push(encoder, in->data, in->length, in->has_ended, &tokens,
+                                cli->diags) != ANEKIT_OK)
             return cli_fail(cli, "cannot tokenize %s", in->name);
         count += tokens->count;
         if (!cli_has(cli, "count"))
@@ -155,7 +162,8 @@ static int encode(cli_context *cli, const anekit_tokenizer *tokenizer, input *in
 }
 
 /* Takes numbers between white space, commas and brackets, or what --json printed. */
-static int parse_ids(cli_context *cli, const anekit_tokenizer *tokenizer, const char *name, const char *text, size_t length, list *ids)
+static int parse_ids(cli_context *cli, const anekit_tokenizer *tokenizer, const char *name,
+                     const char *text, size_t length, list *ids)
 {
     static const char separators[] = " \t\r\n,[]";
     const char *end = text + length;
@@ -169,11 +177,13 @@ static int parse_ids(cli_context *cli, const anekit_tokenizer *tokenizer, const 
     }
     while ((text += strspn(text, separators)) < end) {
         size_t size = strcspn(text, separators), place = ids->size_bytes / sizeof(int32_t) + 1;
-        long long id = size > 0 && strspn(text, "0123456789") == size ? strtoll(text, NULL, 10) : -1;
+        long long id =
+            size > 0 && strspn(text, "0123456789") == size ? strtoll(text, NULL, 10) : -1;
         if (id > INT32_MAX || !anekit_tokenizer_token(tokenizer, (int32_t)id, NULL))
-            return cli_fail(cli, "%s: item %zu, '%s', is not the id of a token; they are below %zu",
-                            name, place, cli_printable(cli_format(cli, "%.*s", size < 24 ? (int)size : 24, text)),
-                            anekit_tokenizer_size(tokenizer));
+            return cli_fail(
+                cli, "%s: item %zu, '%s', is not the id of a token; they are below %zu", name,
+                place, cli_printable(cli_format(cli, "%.*s", size < 24 ? (int)size : 24, text)),
+                anekit_tokenizer_size(tokenizer));
         CLI_TRY(append(cli, ids, &(int32_t){(int32_t)id}, sizeof(int32_t)));
         text += size;
     }
@@ -191,7 +201,8 @@ static int decode(cli_context *cli, const anekit_tokenizer *tokenizer, input *in
     CLI_TRY(parse_ids(cli, tokenizer, in->name, text->items, text->size_bytes - 1, ids));
     anekit_decode_options options = {sizeof options, .skip_special = cli_has(cli, "skip-special")};
     anekit_decoded *decoded;
-    CLI_TRY(cli_status(anekit_tokenizer_decode(tokenizer, ids->items, ids->size_bytes / sizeof(int32_t), &options, &decoded, cli->diags)));
+    CLI_TRY(cli_status(anekit_tokenizer_decode(
+        tokenizer, ids->items, ids->size_bytes / sizeof(int32_t), &options, &decoded, cli->diags)));
     cli_defer(cli, release_decoded, decoded);
     if (cli->json)
         return cli_print_json(cli, json_pack("{ss%}", "text", decoded->text, decoded->length));
