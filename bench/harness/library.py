@@ -31,6 +31,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "request_buffer": (c_void_p, c_void_p, c_char_p, c_void_p),
     "request_run": (c_int, c_void_p, c_void_p),
     "request_destroy": (None, c_void_p),
+    "tokenizer_load": (c_int, c_char_p, OUT, c_void_p),
     "buffer_write_floats": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
     "buffer_read_floats": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
 }

@@ -203,6 +203,7 @@ EVERY_CHARACTER = {
         pattern: pre.Split(Regex(pattern), "removed")
         for pattern in (r"\p{L}", r"\p{N}", r"\s", r"[\S]", r"\w", r"[\p{P}\p{S}\p{M}\p{Lu}]")
     },
+    "scripts": pre.Split(Regex(r"[\p{Han}\p{Hiragana}\p{Katakana}]"), "removed"),
     "digits": pre.Digits(individual_digits=True),
     "punctuation": pre.Punctuation("removed"),
     "whitespace": pre.Whitespace(),

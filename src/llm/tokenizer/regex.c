@@ -32,6 +32,20 @@ static void append_category(ak_text *out, const char *name)
     ak_unicode_append_recent(out, name);
 }
 
+/* Without "sc:" PCRE2 would take the script's extensions. */
+static void append_script(ak_text *out, const char *name)
+{
+    static const char *const recent[][2] = {
+        {"Han", "\\x{2B739}\\x{2EBF0}-\\x{2EE5D}\\x{31350}-\\x{323AF}"},
+        {"Hiragana", "\\x{1B132}"},
+        {"Katakana", "\\x{1B155}"},
+    };
+    ak_text_printf(out, "\\p{sc:%s}", name);
+    for (size_t i = 0; i < AK_COUNT(recent); i++)
+        if (ak_streq(name, recent[i][0]))
+            ak_text_puts(out, recent[i][1]);
+}
+
 /* The members of \s, \d, \w or \p{NAME}. */
 static void append_members(translation *t, char letter, const char *name)
 {
@@ -43,7 +57,7 @@ static void append_members(translation *t, char letter, const char *name)
             append_category(&t->out, word[i]);
         ak_text_printf(&t->out, "%s%s", BOXED_LETTERS, t->in_class ? "" : LATIN_NUMBERS);
     } else if (strlen(name) > 2) {
-        ak_text_printf(&t->out, "\\p{sc:%s}", name); /* PCRE2 would take the script's extensions */
+        append_script(&t->out, name);
     } else {
         append_category(&t->out, name);
     }

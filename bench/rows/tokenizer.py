@@ -1,0 +1,80 @@
+"""Tokenizing against the `tokenizers` library, both on one thread"""
+
+import ctypes
+import os
+import random
+import string
+from collections.abc import Iterator
+from ctypes import POINTER, c_int32, c_size_t, c_void_p
+from functools import partial
+from typing import Any
+
+from harness.library import ROOT, api, check, create, diags
+from harness.table import Row, UnavailableError
+from harness.timing import compare, wanted
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+MODELS = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M"}
+
+
+class Tokens(ctypes.Structure):
+    _fields_ = (("ids", POINTER(c_int32)), ("count", c_size_t))
+
+
+def documents() -> str:
+    """This project's manual and sources, with a line of random CJK and emoji after each tenth."""
+    paths = [*sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("src/**/*.c"))]
+    lines = "".join(path.read_text() for path in paths).splitlines(keepends=True)
+    rng, others = random.Random(0), [*map(chr, [*range(0x4E00, 0x5600), *range(0x1F600, 0x1F640)])]
+    parts, size = [], 0
+    while size < 10_000_000:
+        start = rng.randrange(len(lines))
+        parts.append("".join([*lines[start : start + 10], *rng.choices(others, k=12), "\n"]))
+        size += len(parts[-1].encode())
+    return "".join(parts)
+
+
+def one_word() -> str:
+    return "".join(random.Random(0).choices(string.ascii_lowercase, k=1_000_000))
+
+
+def encode(tokenizer: c_void_p, text: bytes, keep: bool = False) -> list[int]:
+    tokens = POINTER(Tokens)()
+    arguments = (text, c_size_t(len(text)), None, ctypes.byref(tokens), c_void_p(diags()))
+    check(api().anekit_tokenizer_encode(tokenizer, *arguments))
+    ids: list[int] = tokens[0].ids[: tokens[0].count] if keep else []
+    api().anekit_tokens_destroy(tokens)
+    return ids
+
+
+def load_and_drop(path: str) -> None:
+    api().anekit_tokenizer_destroy(create("tokenizer_load", os.fsencode(path)))
+
+
+def time_text(name: str, ours: c_void_p, peer: Any, text: str) -> Row:
+    """The peer's quickest call, which works out no offsets."""
+    theirs = partial(peer.encode_batch_fast, [text], add_special_tokens=False)
+    if encode(ours, text.encode(), keep=True) != theirs()[0].ids:
+        raise RuntimeError(f"{name}: the ids differ from the peer's")
+    return compare(name, partial(encode, ours, text.encode()), [theirs], 1.0)
+
+
+def rows(threads: int) -> Iterator[Row]:
+    if threads != 1:
+        return
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    for model, repository in MODELS.items():
+        try:
+            path = hf_hub_download(repository, "tokenizer.json")
+        except OSError as error:
+            raise UnavailableError(f"cannot fetch {repository}: {error}") from error
+        ours, peer = create("tokenizer_load", os.fsencode(path)), Tokenizer.from_file(path)
+        for work, make in (("10 MB", documents), ("a 1 MB word", one_word)):
+            if wanted(name := f"tokenize {work}, {model}"):
+                yield time_text(name, ours, peer, make())
+        if wanted(name := f"load the tokenizer, {model}"):
+            yield compare(
+                name, partial(load_and_drop, path), [partial(Tokenizer.from_file, path)], 1.0
+            )
+        api().anekit_tokenizer_destroy(ours)
