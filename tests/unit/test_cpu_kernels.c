@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "support/cpu_trial.h"
 
+#include <float.h>
 #include <math.h>
 
 static const double awkward[] = {0,   -0.0, 1,    -1,   0.5,   -0.5,  2.5,      -3,        1e-3, 7,
@@ -195,6 +196,50 @@ static void check_attention(void *device, uint64_t round)
 }
 
 /* One token's heads in groups that share a cache, as in decoding. */
+/* The least float hides a key only from a query that sees another. Here queries 0 to 39 see the
+ * keys up to their own, query 70 sees none, and the others see a late stretch alone. */
+static void check_finite_masks(void *device, uint64_t round)
+{
+    enum {
+        QUERIES = 290,
+        KEYS = 200
+    };
+    anekit_builder *b = anekit_builder_create();
+    anekit_value *query = trial_input(b, "q", (anekit_type){ANEKIT_FP32, 3, {2, QUERIES, 3}});
+    anekit_value *key = trial_input(b, "k", (anekit_type){ANEKIT_FP32, 3, {2, KEYS, 3}});
+    anekit_value *mask =
+        trial_input(b, "m", (anekit_type){ANEKIT_FP32, 3, {1 + round / 2 % 2, QUERIES, KEYS}});
+    cpu_trial trial;
+    trial_build(&trial, device, b,
+                ANEKIT_OP(b, "scaled_dot_product_attention", {"query", query}, {"key", key},
+                          {"value", key}, {"attn_mask", mask}));
+    trial_fill(&trial, round);
+    ak_tensor addends = trial_port(&trial, 2);
+    for (size_t i = 0; i < ak_count(&addends); i++) {
+        size_t row = i / KEYS % QUERIES, column = i % KEYS;
+        bool sees = row < 40 ? column <= row : row != 70 && column >= 100 && column < 150;
+        ak_set(&addends, i, sees ? 0 : -FLT_MAX);
+    }
+    trial_compare(&trial, 1e-5, "finite masks");
+    trial_end(&trial);
+}
+
+static void check_gates(void *device, uint64_t round)
+{
+    for (int is_hard = 0; is_hard < 2; is_hard++) {
+        anekit_builder *b = anekit_builder_create();
+        anekit_value *x = trial_input(b, "x", (anekit_type){ANEKIT_FP32, 1, {AWKWARD_COUNT}});
+        anekit_arg args[] = {{"x", x},
+                             {"alpha", anekit_builder_scalar(b, ANEKIT_FP32, 0.2)},
+                             {"beta", anekit_builder_scalar(b, ANEKIT_FP32, 0.5)}};
+        anekit_value *gate =
+            anekit_builder_op(b, is_hard ? "sigmoid_hard" : "sigmoid", args, is_hard ? 3 : 1);
+        check_awkward(device, b,
+                      ANEKIT_OP(b, "mul", {"x", round % 2 ? x : gate}, {"y", round % 2 ? gate : x}),
+                      "gate");
+    }
+}
+
 static void check_grouped_attention(void *device, uint64_t round)
 {
     for (int64_t group = 1; group <= 19; group += 3) {
@@ -224,10 +269,10 @@ static void agrees_everywhere(void **state)
 
 int main(void)
 {
-    static void (*checks[])(void *, uint64_t) = {check_unary,     check_binary,
-                                                 check_casts,     check_reductions,
-                                                 check_attention, check_grouped_attention,
-                                                 check_waves};
+    static void (*checks[])(void *, uint64_t) = {
+        check_unary,      check_binary,       check_casts,
+        check_reductions, check_attention,    check_grouped_attention,
+        check_waves,      check_finite_masks, check_gates};
     const struct CMUnitTest tests[] = {
         {"unary ops", agrees_everywhere, .initial_state = &checks[0]},
         {"binary ops", agrees_everywhere, .initial_state = &checks[1]},
@@ -236,6 +281,8 @@ int main(void)
         {"attention", agrees_everywhere, .initial_state = &checks[4]},
         {"grouped attention", agrees_everywhere, .initial_state = &checks[5]},
         {"sin and cos", agrees_everywhere, .initial_state = &checks[6]},
+        {"finite masks", agrees_everywhere, .initial_state = &checks[7]},
+        {"gates", agrees_everywhere, .initial_state = &checks[8]},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -105,6 +105,15 @@ static void depthwise(uint64_t *seed, ak_conv_desc *d)
     pick_geometry(seed, d, d->rank == 1 ? 150 : d->rank == 2 ? 22 : 5, 7 - d->rank);
 }
 
+static void sliding_depthwise(uint64_t *seed, ak_conv_desc *d)
+{
+    int64_t kernel = 2 * dense_pick(seed, 1, 3) + 1, pad = dense_pick(seed, 0, kernel / 2);
+    d->groups = d->input_channels = d->output_channels = dense_pick(seed, 16, 35);
+    set_square(d, kernel, pad, kernel + 1, dense_pick(seed, kernel, 30));
+    d->stride[1] = dense_pick(seed, 1, 2);
+    d->output[1] = (d->input[1] + 2 * pad - kernel) / d->stride[1] + 1;
+}
+
 static void three_by_three(uint64_t *seed, ak_conv_desc *d)
 {
     bool long_rows = dense_one_in(seed, 4);
@@ -269,6 +278,7 @@ int main(void)
         FAMILY(depthwise, 100, &ak_conv_depthwise_pixels, 2e-7),
         FAMILY(depthwise, 102, &ak_conv_depthwise_blocks, 2e-7),
         FAMILY(depthwise, 101, &ak_conv_depthwise_planes, 2e-7),
+        FAMILY(sliding_depthwise, 24, &ak_conv_depthwise_pixels, 2e-7),
         FAMILY(three_by_three, 14, &ak_conv_by_winograd, 1e-6),
         cmocka_unit_test(vast_padding_is_refused),
     };

@@ -1,6 +1,11 @@
 #include "base/common.h"
 #include "vector_probe.h"
 
+static vf vf_exp_of_minus_abs(vf x)
+{
+    return vf_exp_negative(vf_neg(vf_abs(x)));
+}
+
 #define DEFINE(name, ...)                                                                          \
     static vf call_##name(vf x)                                                                    \
     {                                                                                              \

@@ -65,8 +65,10 @@ static void prepare_pixels(const ak_conv *plan, const void *weights, char *prepa
     }
 }
 
-/* Lists the taps of the output at `at` that fall inside an image of so many channels. */
-static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, int64_t channels, ak_tap *taps)
+/* Lists the taps of the output at `at` that fall inside an image of so many channels, or the
+ * starts of their rows. */
+static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, int64_t channels,
+                         bool whole_rows, ak_tap *taps)
 {
     int64_t start[AK_CONV_MAX_RANK];
     for (int axis = 0; axis < AK_CONV_MAX_RANK; axis++)
@@ -78,6 +80,10 @@ static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, int64_t chann
                 continue;
             int64_t pixel = (z * d->input[AK_Y] + y) * d->input[AK_X];
             int64_t tap = (i * d->kernel[AK_Y] + j) * d->kernel[AK_X];
+            if (whole_rows) {
+                taps[count++] = (ak_tap){pixel * channels, tap * d->groups};
+                continue;
+            }
             for (int64_t k = 0, x = start[AK_X]; k < d->kernel[AK_X]; k++, x += d->dilation[AK_X]) {
                 if (x >= 0 && x < d->input[AK_X])
                     taps[count++] = (ak_tap){(pixel + x) * channels, (tap + k) * d->groups};
@@ -100,12 +106,22 @@ static int64_t convolve_run(const ak_conv *plan, ak_depthwise *work, ak_tap *tap
                             int64_t *at, int64_t most)
 {
     const ak_conv_desc *d = &plan->desc;
+    const int64_t kernel = d->kernel[AK_X], stride = d->stride[AK_X];
+    const bool slides = (kernel == 3 || kernel == 5 || kernel == 7) && stride <= 2 &&
+                        d->dilation[AK_X] == 1 && work->columns >= plan->kernels->lanes;
+    if (slides)
+        inner = (ak_span){0, d->output[AK_X]};
     int64_t inner_left = at[AK_X] < inner.offset ? 0 : inner.offset + inner.length - at[AK_X];
     work->rows = AK_MAX(1, AK_MIN(inner_left, most));
     work->input_stride = d->stride[AK_X] * work->columns;
     work->taps = taps;
-    work->tap_count = list_taps(d, at, work->columns, taps);
-    plan->kernels->depthwise_pixels(work);
+    work->tap_count = list_taps(d, at, work->columns, slides, taps);
+    ak_sliding window = {kernel, stride, at[AK_X] * stride - d->pad_before[AK_X], d->input[AK_X],
+                         d->groups};
+    if (slides)
+        plan->kernels->depthwise_sliding(work, &window);
+    else
+        plan->kernels->depthwise_pixels(work);
     at[AK_X] += work->rows;
     for (int axis = AK_X; axis >= 0 && at[axis] == d->output[axis]; axis--) {
         at[axis] = 0;
@@ -122,7 +138,7 @@ static void pixels_task(void *context, size_t index, int worker)
     const ak_conv *plan = j->call->plan;
     const ak_conv_desc *d = &plan->desc;
     const int64_t channels = d->groups;
-    const int64_t longest = ak_round_up(RUN_FLOATS / channels + 1, 4);
+    const int64_t longest = ak_round_up(RUN_FLOATS / channels + 1, 4 * AK_SLIDING_PIXELS);
     const ak_span inner = inner_outputs(d);
     ak_tap *taps = (ak_tap *)(j->call->scratch + worker * plan->thread_bytes);
     ak_depthwise work = j->work;

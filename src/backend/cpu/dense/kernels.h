@@ -88,6 +88,16 @@ typedef struct ak_depthwise {
     float low, high;
 } ak_depthwise;
 
+#define AK_SLIDING_PIXELS 7
+
+/* A run of channels-last depthwise outputs, whose window slides along rows of the input. Each tap
+ * of the work is the start of such a row and of its weights. Columns outside a row are padding. */
+typedef struct ak_sliding {
+    int64_t kernel, stride; /* 3, 5 or 7, and 1 or 2 */
+    int64_t first, width;   /* the first window's first column, and the columns of a row */
+    int64_t weight_stride;
+} ak_sliding;
+
 typedef void (*ak_copy_fn)(ak_format format, const void *from, int64_t from_stride, float *to,
                            int64_t to_stride, int64_t rows, int64_t columns);
 
@@ -114,6 +124,8 @@ typedef struct ak_dense_kernels {
                    const ak_dense_block *block);
 
     void (*depthwise_pixels)(const ak_depthwise *work);
+    /* Needs at least a vector of channels. */
+    void (*depthwise_sliding)(const ak_depthwise *work, const ak_sliding *window);
     /* May read a vector past the end of each input row. */
     void (*depthwise_plane)(const ak_depthwise *work);
     /* One tile, whose points are point_stride apart. A NULL output pixel is left out. */

@@ -89,6 +89,7 @@ const ak_dense_kernels AK_ISA(ak_dense) = {
     .widen_panel = widen_panel,
     .finish = finish,
     .depthwise_pixels = depthwise_pixels,
+    .depthwise_sliding = depthwise_sliding,
     .depthwise_plane = depthwise_plane,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

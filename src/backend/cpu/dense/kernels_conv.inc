@@ -52,6 +52,64 @@ static void depthwise_pixels(const ak_depthwise *work)
         depthwise_across(1, &d, pixel);
 }
 
+/* One vector of channels. Each input is loaded once, for all the windows that hold it. `inside` has
+ * a bit for each column that is to be read, and `start` is the offset of the first column. */
+VF_INLINE void slide_vector(int kernel, int stride, const ak_depthwise *d, int64_t weight_stride,
+                            int64_t start, uint32_t inside, int64_t channel, vf *sums)
+{
+    VF_UNROLL
+    for (int p = 0; p < AK_SLIDING_PIXELS; p++)
+        sums[p] = d->bias ? vf_load(d->bias + channel) : vf_zero();
+    for (const ak_tap *row = d->taps; row < d->taps + d->tap_count; row++) {
+        vf weights[7];
+        VF_UNROLL
+        for (int k = 0; k < kernel; k++)
+            weights[k] = vf_load(d->weights + row->weight + k * weight_stride + channel);
+        int64_t at = row->input + start + channel;
+        VF_UNROLL
+        for (int i = 0; i < (AK_SLIDING_PIXELS - 1) * stride + kernel; i++, at += d->columns) {
+            if (!(inside >> i & 1))
+                continue;
+            vf x = vf_load(d->input + at);
+            VF_UNROLL
+            for (int p = 0; p < AK_SLIDING_PIXELS; p++)
+                if (i >= p * stride && i < p * stride + kernel)
+                    sums[p] = vf_fma(x, weights[i - p * stride], sums[p]);
+        }
+    }
+}
+
+/* The last vector of a pixel overlaps the one before it. */
+VF_INLINE void slide(int kernel, int stride, ak_depthwise d, ak_sliding window)
+{
+    for (int64_t pixel = 0; pixel < d.rows; pixel += AK_SLIDING_PIXELS) {
+        const int64_t pixels = AK_MIN(AK_SLIDING_PIXELS, d.rows - pixel);
+        const int64_t first = window.first + pixel * stride;
+        uint32_t inside = 0;
+        for (int64_t i = 0; i < (pixels - 1) * stride + kernel; i++)
+            inside |= (uint32_t)(first + i >= 0 && first + i < window.width) << i;
+        for (int64_t next = 0; next < d.columns; next += VF_LANES) {
+            const int64_t channel = AK_MIN(next, d.columns - VF_LANES);
+            vf sums[AK_SLIDING_PIXELS];
+            slide_vector(kernel, stride, &d, window.weight_stride, first * d.columns, inside,
+                         channel, sums);
+            VF_UNROLL
+            for (int p = 0; p < AK_SLIDING_PIXELS; p++)
+                if (p < pixels)
+                    vf_store(d.output + (pixel + p) * d.columns + channel,
+                             vf_clamp(sums[p], vf_splat(d.low), vf_splat(d.high)));
+        }
+    }
+}
+
+static void depthwise_sliding(const ak_depthwise *work, const ak_sliding *window)
+{
+    VF_UNROLL
+    for (int form = 0; form < 6; form++)
+        if (window->kernel == 3 + form / 2 * 2 && window->stride == 1 + form % 2)
+            slide(3 + form / 2 * 2, 1 + form % 2, *work, *window);
+}
+
 /* `rows` by `vectors` outputs, with n lanes in use in each vector. */
 VF_INLINE void plane_tile(int rows, int vectors, int64_t n, const ak_depthwise *d, int64_t row,
                           int64_t column)

@@ -1,5 +1,5 @@
 /* Attention over blocks of keys, with a running softmax, so that no full score matrix exists. Keys
- * that the mask hides from every query of a block are not read.
+ * that the mask hides from every query of a group are not read.
  *
  * With many queries each lane is a query: the scores are [key][query], both products broadcast
  * single elements of the keys and values, and the softmax needs no sums across lanes. With few,
@@ -25,8 +25,11 @@ typedef struct attention_state {
     float *queries, *sums, *scores, *mask, *keys, *values;
     float *greatest, *total, *rescale; /* by query */
 
-    /* The current block of keys. */
-    size_t key_count;
+    /* By group: a bit for each query that has met a key which the mask leaves in sight. */
+    uint32_t sighted[AK_QUERY_BLOCK / AK_QUERY_GROUP];
+
+    /* The current group of queries and block of keys. */
+    size_t first_query, query_count, key_count;
     bool has_mask;
     staged_rows key, value;
 } attention_state;
@@ -59,20 +62,26 @@ static staged_rows stage(const ak_matrix *matrix, size_t first, size_t rows, siz
     return (staged_rows){space, (ptrdiff_t)stride};
 }
 
-/* Loads the mask as [query][key] numbers, or one row if the queries share it, and drops the
+/* Converters hide a key with the least float. Beside a key in sight, no real score makes up for it;
+ * but a query that sees no key at all attends to the hidden ones, as it does in `ref`. */
+#define OUT_OF_SIGHT (-1e30F)
+#define IN_SIGHT (-1e20F)
+
+/* Loads the group's mask as [query][key] numbers, or one row if the queries share it, and drops the
  * trailing keys that it wholly hides. */
 static void stage_mask(attention_state *s, size_t first_key)
 {
     const ak_matrix *mask = &s->block->mask;
     const element_form *form = &forms[mask->dtype];
-    size_t count = s->key_count;
-    float highest[AK_KEY_BLOCK];
+    const size_t count = s->key_count, rows = mask->row_stride ? s->query_count : 1;
+    uint32_t *sighted = &s->sighted[s->first_query / AK_QUERY_GROUP];
+    float highest[AK_KEY_BLOCK], magnitude[AK_KEY_BLOCK] = {0};
     fill_lanes(highest, ak_float_bits(-INFINITY), AK_KEY_BLOCK);
-    vf magnitude = vf_zero(), if_true = vf_splat(s->block->hidden_score);
+    vf if_true = vf_splat(s->block->hidden_score);
     vf if_false = vf_splat(s->block->hidden_score == 0 ? -INFINITY : 0);
-    for (size_t query = 0; query < (mask->row_stride ? s->block->queries : 1); query++) {
-        ptrdiff_t at =
-            (ptrdiff_t)query * mask->row_stride + (ptrdiff_t)first_key * mask->column_stride;
+    for (size_t query = 0; query < rows; query++) {
+        ptrdiff_t at = (ptrdiff_t)(s->first_query + query) * mask->row_stride +
+                       (ptrdiff_t)first_key * mask->column_stride;
         float *row = s->mask + query * AK_KEY_BLOCK;
         load_run(form, row, (const char *)mask->data + at * form->size_bytes, mask->column_stride,
                  count);
@@ -82,12 +91,15 @@ static void stage_mask(attention_state *s, size_t first_key)
                 addend = vf_select(vf_eq(addend, vf_zero()), if_false, if_true);
             vf_store(row + i, addend);
             vf_store(highest + i, greater_of(addend, vf_load(highest + i)));
-            magnitude = vf_add(magnitude, vf_abs(addend));
+            vf_store(magnitude + i, vf_add(vf_load(magnitude + i), vf_abs(addend)));
         }
+        for (size_t i = 0; i < count && !(*sighted >> query & 1); i++)
+            *sighted |= (uint32_t)(row[i] > IN_SIGHT) << query;
     }
-    s->has_mask = vf_reduce_add(magnitude) != 0;
-    while (s->key_count > 0 && highest[s->key_count - 1] == -INFINITY)
+    float hidden = *sighted == (uint32_t)((UINT64_C(1) << rows) - 1) ? OUT_OF_SIGHT : -INFINITY;
+    while (s->key_count > 0 && highest[s->key_count - 1] <= hidden)
         s->key_count--;
+    s->has_mask = reduce_row(AK_REDUCE_SUM, magnitude, s->key_count, false, 0) != 0;
 }
 
 static inline vf masked(const attention_state *s, vf scores, vf mask)
@@ -108,8 +120,8 @@ static attention_state begin_attention(const ak_attention_block *block, bool in_
     s.keys = s.sums + AK_QUERY_BLOCK * s.value_depth;
     s.values = s.keys + AK_KEY_BLOCK * s.depth;
     s.scores = s.values + AK_KEY_BLOCK * s.value_depth;
-    s.mask = s.scores + (size_t)AK_KEY_BLOCK * AK_QUERY_BLOCK;
-    s.greatest = s.mask + (size_t)AK_KEY_BLOCK * AK_QUERY_BLOCK;
+    s.mask = s.scores + (size_t)2 * AK_KEY_BLOCK * AK_QUERY_GROUP;
+    s.greatest = s.mask + (size_t)AK_KEY_BLOCK * AK_QUERY_GROUP;
     s.total = s.greatest + AK_QUERY_BLOCK;
     s.rescale = s.total + AK_QUERY_BLOCK;
     size_t count = in_panels ? ak_align_up(block->queries, PANEL) : block->queries;
@@ -117,25 +129,68 @@ static attention_state begin_attention(const ak_attention_block *block, bool in_
     fill_lanes(s.total, 0, count);
     fill_lanes(s.sums, 0, count * s.value_depth);
 
+    const size_t step = in_panels ? PANEL : count;
+    const ptrdiff_t row_bytes = block->query.row_stride * forms[block->query.dtype].size_bytes;
     float *rows = in_panels ? s.keys : s.queries;
-    fill_lanes(rows, 0, count * s.depth);
-    stage_into(rows, s.depth, &block->query, block->query.data, block->queries, block->depth);
-    float scale[2] = {block->scale, 0};
-    affine_lanes(rows, rows, rows, rows, scale, count * s.depth);
-    for (size_t query = 0; in_panels && query < count; query += PANEL)
-        transpose_lanes(s.queries + query * s.depth, PANEL, rows + query * s.depth,
-                        (ptrdiff_t)s.depth, block->depth, PANEL);
+    for (size_t query = 0; query < count; query += step) {
+        fill_lanes(rows, 0, step * s.depth);
+        stage_into(rows, s.depth, &block->query,
+                   (const char *)block->query.data + (ptrdiff_t)query * row_bytes,
+                   AK_MIN(step, block->queries - query), block->depth);
+        affine_lanes(rows, rows, rows, rows, (const float[]){block->scale, 0}, step * s.depth);
+        if (in_panels)
+            transpose_lanes(s.queries + query * s.depth, PANEL, rows, (ptrdiff_t)s.depth,
+                            block->depth, PANEL);
+    }
     return s;
+}
+
+/* Moves to a group of queries and a block of keys. Gives the place of their summary, if any. */
+static ak_mask_summary *enter(attention_state *s, size_t first_query, size_t first_key)
+{
+    const ak_attention_block *block = s->block;
+    s->first_query = first_query;
+    s->query_count = AK_MIN(AK_QUERY_GROUP, block->queries - first_query);
+    s->key_count = AK_MIN(AK_KEY_BLOCK, block->keys - first_key);
+    s->has_mask = block->mask.data != NULL;
+    size_t key_blocks = (block->keys + AK_KEY_BLOCK - 1) / AK_KEY_BLOCK;
+    size_t index = first_query / AK_QUERY_GROUP * key_blocks + first_key / AK_KEY_BLOCK;
+    return block->summaries ? block->summaries + index : NULL;
 }
 
 static void summarize_mask(const ak_attention_block *block)
 {
     attention_state s = {block, .mask = block->scratch};
-    for (size_t first = 0; first < block->keys; first += AK_KEY_BLOCK) {
-        s.key_count = AK_MIN(AK_KEY_BLOCK, block->keys - first);
-        stage_mask(&s, first);
-        block->summaries[first / AK_KEY_BLOCK] =
-            (ak_mask_summary){(uint16_t)s.key_count, s.has_mask};
+    for (size_t query = 0; query < block->queries; query += AK_QUERY_GROUP) {
+        for (size_t key = 0; key < block->keys; key += AK_KEY_BLOCK) {
+            ak_mask_summary *summary = enter(&s, query, key);
+            stage_mask(&s, key);
+            *summary = (ak_mask_summary){(uint16_t)s.key_count, s.has_mask};
+        }
+    }
+}
+
+/* The last group goes first: under a causal mask it sees the most keys, so one copy serves all. */
+static void attend_keys(attention_state *s, size_t first_key, bool in_panels)
+{
+    const ak_attention_block *block = s->block;
+    size_t staged = 0;
+    for (size_t group = (block->queries + AK_QUERY_GROUP - 1) / AK_QUERY_GROUP; group-- > 0;) {
+        const ak_mask_summary *summary = enter(s, group * AK_QUERY_GROUP, first_key);
+        if (summary) {
+            s->key_count = summary->key_count;
+            s->has_mask = summary->changes_scores;
+        }
+        if (s->has_mask && s->key_count > 0)
+            stage_mask(s, first_key);
+        if (s->key_count > staged) {
+            staged = s->key_count;
+            s->key = stage(&block->key, first_key, staged, block->depth, s->keys, in_panels);
+            s->value =
+                stage(&block->value, first_key, staged, block->value_depth, s->values, in_panels);
+        }
+        if (s->key_count > 0)
+            (in_panels ? attend_panels : attend_rows)(s);
     }
 }
 
@@ -143,21 +198,8 @@ static void attend(const ak_attention_block *block)
 {
     bool in_panels = block->queries > FEW_QUERIES;
     attention_state s = begin_attention(block, in_panels);
-    for (size_t first = 0; first < block->keys; first += AK_KEY_BLOCK) {
-        s.key_count = AK_MIN(AK_KEY_BLOCK, block->keys - first);
-        s.has_mask = block->mask.data != NULL;
-        if (block->summaries) {
-            s.key_count = block->summaries[first / AK_KEY_BLOCK].key_count;
-            s.has_mask = block->summaries[first / AK_KEY_BLOCK].changes_scores;
-        }
-        if (s.has_mask && s.key_count > 0)
-            stage_mask(&s, first);
-        if (s.key_count == 0)
-            continue;
-        s.key = stage(&block->key, first, s.key_count, block->depth, s.keys, in_panels);
-        s.value = stage(&block->value, first, s.key_count, block->value_depth, s.values, in_panels);
-        (in_panels ? attend_panels : attend_rows)(&s);
-    }
+    for (size_t first = 0; first < block->keys; first += AK_KEY_BLOCK)
+        attend_keys(&s, first, in_panels);
     for (size_t query = 0; query < block->queries; query++) {
         float *out = block->out + (ptrdiff_t)query * block->out_stride;
         const float *sums = in_panels ? out : s.sums + query * s.value_depth;

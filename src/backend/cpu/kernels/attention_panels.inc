@@ -51,15 +51,20 @@ static inline vf finite_shift(vf greatest)
 static void weigh_lanes(attention_state *s, float *scores, size_t query)
 {
     vf before = vf_load(s->greatest + query), greatest = before;
-    for (size_t key = 0; key < s->key_count; key++)
+    const size_t count = s->key_count;
+    vf other = vf_load(scores + (count - 1) * PANEL);
+    for (size_t key = 0; key + 1 < count; key += 2) {
         greatest = vf_max(greatest, vf_load(scores + key * PANEL));
+        other = vf_max(other, vf_load(scores + (key + 1) * PANEL));
+    }
+    greatest = vf_max(other, greatest);
     vf shift = finite_shift(greatest), sum = vf_zero();
-    for (size_t key = 0; key < s->key_count; key++) {
-        vf weight = vf_exp(vf_sub(vf_load(scores + key * PANEL), shift));
+    for (size_t key = 0; key < count; key++) {
+        vf weight = vf_exp_negative(vf_sub(vf_load(scores + key * PANEL), shift));
         vf_store(scores + key * PANEL, weight);
         sum = vf_add(sum, weight);
     }
-    vf rescale = vf_exp(vf_sub(before, shift));
+    vf rescale = vf_exp_negative(vf_sub(before, shift));
     vf_store(s->greatest + query, greatest);
     vf_store(s->rescale + query, rescale);
     vf_store(s->total + query, vf_fma(vf_load(s->total + query), rescale, sum));
@@ -73,8 +78,8 @@ static void mask_panel(const attention_state *s, size_t query)
     if (!is_shared && count < PANEL)
         fill_lanes(turned, 0, s->key_count * PANEL);
     if (!is_shared)
-        transpose_lanes(turned, PANEL, s->mask + query * AK_KEY_BLOCK, AK_KEY_BLOCK, s->key_count,
-                        count);
+        transpose_lanes(turned, PANEL, s->mask + (query - s->first_query) * AK_KEY_BLOCK,
+                        AK_KEY_BLOCK, s->key_count, count);
     for (size_t i = 0; i < s->key_count * PANEL; i += VF_LANES) {
         vf mask = is_shared ? vf_splat(s->mask[i / PANEL]) : vf_load(turned + i);
         vf_store(s->scores + i, masked(s, vf_load(s->scores + i), mask));
@@ -84,7 +89,7 @@ static void mask_panel(const attention_state *s, size_t query)
 static void attend_panels(attention_state *s)
 {
     const ak_attention_block *block = s->block;
-    for (size_t query = 0; query < block->queries; query += PANEL) {
+    for (size_t query = s->first_query; query < s->first_query + s->query_count; query += PANEL) {
         multiply_panel(s->key_count, s->scores, NULL, s->key.data, s->key.stride, 1,
                        s->queries + query * s->depth, block->depth);
         if (s->has_mask)

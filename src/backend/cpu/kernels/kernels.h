@@ -63,10 +63,13 @@ typedef struct ak_matrix {
     ptrdiff_t row_stride, column_stride;
 } ak_matrix;
 
-#define AK_QUERY_BLOCK 64
+/* A block of queries shares each copy of a block of keys, and a group of them skips the same keys.
+ */
+#define AK_QUERY_BLOCK 256
+#define AK_QUERY_GROUP 32
 #define AK_KEY_BLOCK 96
 
-/* What a mask does to one block of keys. */
+/* What a mask does to one group of queries and one block of keys. */
 typedef struct ak_mask_summary {
     uint16_t key_count; /* up to the last that some query may see */
     uint16_t changes_scores;
@@ -78,7 +81,7 @@ typedef struct ak_attention_block {
     ak_matrix query, key, value, mask; /* the mask's data may be NULL */
     float scale;                       /* of the scores, before the mask */
     float hidden_score;         /* unless 0, it replaces the score wherever a bool mask is true */
-    ak_mask_summary *summaries; /* by block of keys; may be NULL */
+    ak_mask_summary *summaries; /* [group of queries][block of keys]; may be NULL */
     float *out;
     ptrdiff_t out_stride;
     float *scratch;
@@ -87,8 +90,8 @@ typedef struct ak_attention_block {
 static inline size_t ak_attention_scratch_floats(size_t depth, size_t value_depth)
 {
     size_t depths = ak_align_up(depth, 16) + ak_align_up(value_depth, 16);
-    return (AK_QUERY_BLOCK + AK_KEY_BLOCK) * depths +
-           (size_t)(2 * AK_KEY_BLOCK + 3) * AK_QUERY_BLOCK;
+    return (AK_QUERY_BLOCK + AK_KEY_BLOCK) * depths + (size_t)3 * AK_KEY_BLOCK * AK_QUERY_GROUP +
+           (size_t)3 * AK_QUERY_BLOCK;
 }
 
 typedef void ak_lane_fn(void *y, const void *a, const void *b, const void *c, const float *k,

@@ -148,6 +148,8 @@ VECTOR_LANES(affine, vf_fma(a, k0, k1))
 VECTOR_LANES(mix, vf_fma(a, k0, vf_mul(b, k1)))
 VECTOR_LANES(clamp, vf_clamp(a, k0, k1))
 VECTOR_LANES(leaky, vf_select(vf_lt(a, vf_zero()), vf_mul(a, b), a))
+VECTOR_LANES(zero_below, vf_select(vf_lt(a, k0), vf_zero(), a))
+VECTOR_LANES(hard_swish, vf_mul(a, vf_clamp(vf_fma(a, k0, k1), vf_zero(), vf_splat(1))))
 VECTOR_LANES(equal, truth(vf_eq(a, b)))
 VECTOR_LANES(not_equal, vf_select(vf_eq(a, b), vf_zero(), vf_splat(1)))
 VECTOR_LANES(less, truth(vf_lt(a, b)))
@@ -196,6 +198,8 @@ static ak_lane_fn *const lanes[AK_OPCODE_COUNT] = {
     [AK_MIX] = mix_lanes,
     [AK_CLAMP] = clamp_lanes,
     [AK_LEAKY] = leaky_lanes,
+    [AK_ZERO_BELOW] = zero_below_lanes,
+    [AK_HARD_SWISH] = hard_swish_lanes,
     [AK_EQUAL] = equal_lanes,
     [AK_NOT_EQUAL] = not_equal_lanes,
     [AK_LESS] = less_lanes,

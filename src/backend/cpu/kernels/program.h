@@ -21,11 +21,13 @@ typedef enum ak_opcode {
     AK_DIV,
     AK_MINIMUM,
     AK_MAXIMUM,
-    AK_MUL_ADD, /* a * b + c */
-    AK_AFFINE,  /* a * k0 + k1 */
-    AK_MIX,     /* a * k0 + b * k1 */
-    AK_CLAMP,   /* to [k0, k1], keeping NaN */
-    AK_LEAKY,   /* a where it is not negative, else a * b */
+    AK_MUL_ADD,    /* a * b + c */
+    AK_AFFINE,     /* a * k0 + k1 */
+    AK_MIX,        /* a * k0 + b * k1 */
+    AK_CLAMP,      /* to [k0, k1], keeping NaN */
+    AK_LEAKY,      /* a where it is not negative, else a * b */
+    AK_ZERO_BELOW, /* 0 where a < k0, else a */
+    AK_HARD_SWISH, /* a times a * k0 + k1, clamped to [0, 1] */
     AK_EQUAL,
     AK_NOT_EQUAL,
     AK_LESS,

@@ -17,7 +17,7 @@ typedef struct attention_step {
     ak_ref addresses[TENSOR_COUNT], scratch, summaries;
     ak_matrices layouts[TENSOR_COUNT];
     anekit_dtype dtypes[TENSOR_COUNT];
-    size_t query_blocks, key_blocks, scratch_floats;
+    size_t block_queries, query_blocks, key_blocks, scratch_floats;
 } attention_step;
 
 static ak_matrix matrix_at(const attention_step *step, int tensor, size_t head, size_t row)
@@ -34,11 +34,11 @@ static ak_matrix matrix_at(const attention_step *step, int tensor, size_t head, 
 static ak_attention_block block_at(const attention_step *step, size_t item, size_t thread)
 {
     size_t head = item / step->query_blocks;
-    size_t row = item % step->query_blocks * AK_QUERY_BLOCK;
+    size_t row = item % step->query_blocks * step->block_queries;
     ak_matrix out = matrix_at(step, OUT, head, row);
     ak_mask_summary *summaries = ak_at(step->summaries);
     return (ak_attention_block){
-        .queries = AK_MIN(AK_QUERY_BLOCK, (size_t)step->shape.queries - row),
+        .queries = AK_MIN(step->block_queries, (size_t)step->shape.queries - row),
         .keys = (size_t)step->shape.keys,
         .depth = (size_t)step->shape.depth,
         .value_depth = (size_t)step->shape.value_depth,
@@ -48,7 +48,7 @@ static ak_attention_block block_at(const attention_step *step, size_t item, size
         .mask = matrix_at(step, AK_ATTENTION_MASK, head, row),
         .scale = step->scale,
         .hidden_score = step->hidden_score,
-        .summaries = summaries ? summaries + item % step->query_blocks * step->key_blocks : NULL,
+        .summaries = summaries ? summaries + row / AK_QUERY_GROUP * step->key_blocks : NULL,
         .out = (float *)out.data,
         .out_stride = out.row_stride,
         .scratch = (float *)ak_at(step->scratch) + thread * step->scratch_floats,
@@ -73,11 +73,11 @@ static anekit_status run_attention(void *data, ak_run *run)
 {
     const attention_step *step = data;
     const ak_attention *shape = &step->shape;
-    int64_t cost = (AK_MIN(shape->queries, AK_QUERY_BLOCK) + 2) * shape->keys *
+    int64_t cost = (AK_MIN(shape->queries, (int64_t)step->block_queries) + 2) * shape->keys *
                    (shape->depth + shape->value_depth) / 2;
     const ak_kernels *kernels = run->cpu->kernels;
     if (step->summaries.buffer)
-        ak_run_ranges(run->cpu, step->query_blocks, AK_QUERY_BLOCK * (size_t)shape->keys,
+        ak_run_ranges(run->cpu, step->query_blocks, step->block_queries * (size_t)shape->keys,
                       run_blocks, &(block_task){step, kernels->summarize_mask});
     ak_run_ranges(run->cpu, (size_t)shape->batch_count * step->query_blocks, (size_t)cost,
                   run_blocks, &(block_task){step, kernels->attend});
@@ -113,7 +113,12 @@ static void group_queries(attention_step *step)
 static void add_scratch(ak_compiler *c, attention_step *step)
 {
     const ak_attention *shape = &step->shape;
-    step->query_blocks = ((size_t)shape->queries + AK_QUERY_BLOCK - 1) / AK_QUERY_BLOCK;
+    /* Blocks are as large as they may be while each thread still gets a few. */
+    size_t groups = ((size_t)shape->queries + AK_QUERY_GROUP - 1) / AK_QUERY_GROUP;
+    size_t wanted = c->cpu->threads > 1 ? 4 * c->cpu->threads / (size_t)shape->batch_count : 1;
+    size_t blocks = AK_MAX(wanted, ((size_t)shape->queries + AK_QUERY_BLOCK - 1) / AK_QUERY_BLOCK);
+    step->block_queries = (groups + blocks - 1) / blocks * AK_QUERY_GROUP;
+    step->query_blocks = ((size_t)shape->queries + step->block_queries - 1) / step->block_queries;
     step->key_blocks = ((size_t)shape->keys + AK_KEY_BLOCK - 1) / AK_KEY_BLOCK;
     step->scratch_floats =
         ak_attention_scratch_floats((size_t)shape->depth, (size_t)shape->value_depth);
@@ -124,7 +129,7 @@ static void add_scratch(ak_compiler *c, attention_step *step)
         shares_mask &= shape->batch.dims[axis] == 1 ||
                        step->layouts[AK_ATTENTION_MASK].batch_strides[axis] == 0;
     if (shares_mask) {
-        size_t size_bytes = step->query_blocks * step->key_blocks * sizeof(ak_mask_summary);
+        size_t size_bytes = groups * step->key_blocks * sizeof(ak_mask_summary);
         ak_cpu_view summaries = ak_new_floats(c, size_bytes / sizeof(float) + 1);
         step->summaries = ak_writes(c, &summaries);
     }

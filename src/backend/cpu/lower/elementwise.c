@@ -110,6 +110,24 @@ static bool lower_binary(ak_compiler *c, const ak_call *call, int variant)
     return finish(&e, ak_binary(&e, opcode, e.inputs[first], e.inputs[1 - first]));
 }
 
+/* x times its own sigmoid or hard sigmoid. The gate's own result is dropped unless it is read. */
+static bool lower_gated(ak_compiler *c, const ak_call *call, int side)
+{
+    (void)call;
+    const ak_value *gate = c->op->args[1 - side].values[0];
+    bool is_hard = ak_op_is(gate->op, "sigmoid_hard");
+    if ((!is_hard && !ak_op_is(gate->op, "sigmoid")) ||
+        gate->op->args[0].values[0] != c->op->args[side].values[0] ||
+        c->values[gate->id].rounding == AK_ROUND_EVERYTHING)
+        return false;
+    ak_cpu_view x = ak_argument(c, side);
+    ak_expression e = ak_expression_begin(c, ak_result_type(c), &x, 1, ROOM);
+    return finish(&e, is_hard ? ak_with_constants(&e, AK_HARD_SWISH, e.inputs[0],
+                                                  ak_op_float(gate->op, "alpha"),
+                                                  ak_op_float(gate->op, "beta"))
+                              : ak_unary(&e, AK_SILU, e.inputs[0]));
+}
+
 static bool lower_pow(ak_compiler *c, const ak_call *call, int variant)
 {
     (void)variant;
@@ -248,7 +266,7 @@ FORMULA(sign, sign(e, x))
 FORMULA(softsign, ak_binary(e, AK_DIV, x, offset(e, ak_unary(e, AK_ABS, x), 1)))
 FORMULA(square, ak_binary(e, AK_MUL, x, x))
 FORMULA(threshold, clamp(e, x, y, INFINITY))
-FORMULA(thresholded_relu, below(e, x, y, ak_splat(e, 0)))
+FORMULA(thresholded_relu, ak_with_constants(e, AK_ZERO_BELOW, x, y, 0))
 
 static bool lower_per_channel(ak_compiler *c, const ak_call *call, int count)
 {
@@ -318,6 +336,8 @@ static bool lower_quantization(ak_compiler *c, const ak_call *call, int quantize
 const ak_lowering ak_elementwise_lowerings[] = {
     {"add", lower_binary, AK_ADD},
     {"sub", lower_binary, AK_SUB},
+    {"mul", lower_gated, 0},
+    {"mul", lower_gated, 1},
     {"mul", lower_binary, AK_MUL},
     {"real_div", lower_binary, AK_DIV},
     {"minimum", lower_binary, AK_MINIMUM},

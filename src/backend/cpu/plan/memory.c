@@ -1,7 +1,10 @@
 /* Plays the steps through against an allocator with free lists by size, which merges neighbours. */
 #include "backend/cpu/plan/memory.h"
 
+#include <sys/mman.h>
+
 enum {
+    HUGE_PAGE_BYTES = 2 << 20,
     CLASS_COUNT = 64 * 4,
     SEARCH_LIMIT = 8,
 };
@@ -137,6 +140,22 @@ static bool play(heap *h, const moment *moments, size_t count)
     return true;
 }
 
+/* Kernels stream through many rows at once, which on small pages exhausts the TLB. */
+static anekit_status allocate(ak_plan *plan, char **start, anekit_diags *diags)
+{
+    size_t slack = plan->memory_bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
+    AK_TRY(ak_memory_alloc(plan->memory_bytes + slack, "the program's working memory",
+                           &plan->memory, diags));
+    *start = plan->memory;
+#ifdef MADV_HUGEPAGE
+    if (slack) {
+        *start += -(uintptr_t)*start % HUGE_PAGE_BYTES;
+        madvise(*start, plan->memory_bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    }
+#endif
+    return ANEKIT_OK;
+}
+
 anekit_status ak_place_buffers(ak_plan *plan, ak_buffer *buffers, ak_arena *scratch,
                                anekit_diags *diags)
 {
@@ -160,10 +179,10 @@ anekit_status ak_place_buffers(ak_plan *plan, ak_buffer *buffers, ak_arena *scra
     if (!h.top)
         return ANEKIT_OK;
     plan->memory_bytes = h.top->offset + h.top->size;
-    AK_TRY(
-        ak_memory_alloc(plan->memory_bytes, "the program's working memory", &plan->memory, diags));
+    char *start;
+    AK_TRY(allocate(plan, &start, diags));
     for (size_t step = 0; step < plan->step_count; step++)
         for (tenant *t = moments[step].arriving; t; t = t->next_arriving)
-            t->buffer->data = (char *)plan->memory + t->offset;
+            t->buffer->data = start + t->offset;
     return ANEKIT_OK;
 }

@@ -23,8 +23,8 @@
  *   vi_bits(vf) vf_from_bits(vi)            reinterpret
  *   vi_from_vf(vf) vf_from_vi(vi)           convert; the first truncates a value that fits
  *
- * and, from functions.h: vf_exp vf_log vf_log1p vf_tanh vf_sigmoid vf_erf vf_gelu vf_gelu_tanh
- * vf_silu vf_softplus. */
+ * and, from functions.h: vf_exp vf_exp_negative vf_log vf_log1p vf_tanh vf_sigmoid vf_erf vf_gelu
+ * vf_gelu_tanh vf_silu vf_softplus. */
 #ifndef AK_CPU_SIMD_COMMON_H
 #define AK_CPU_SIMD_COMMON_H
 
@@ -48,7 +48,7 @@
 #define VF_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define VF_INLINE static inline __attribute__((always_inline))
-#define VF_UNROLL _Pragma("GCC unroll 16")
+#define VF_UNROLL _Pragma("GCC unroll 20")
 #endif
 
 #endif

@@ -43,6 +43,26 @@ VF_INLINE vf vf_exp(vf x)
     return vf_select(vf_lt(x, lowest), vf_zero(), y);
 }
 
+/* Adding this leaves a rounded number in the low bits, with the bias of a float's exponent. */
+#define VF_EXPONENT_ROUNDER (0x1.8p23F + 127)
+
+/* 2^(n + f), for |f| <= 1/2 and `rounded` = n + VF_EXPONENT_ROUNDER. n = -127 gives 0. */
+VF_INLINE vf vf_exp2_parts(vf rounded, vf f)
+{
+    static const float fit[] = {0.00132647424F, 0.00967151765F, 0.0555073358F,
+                                0.240222424F,   0.693147004F,   1};
+    return vf_mul(VF_POLYNOMIAL(f, fit), vf_from_bits(vi_shl(vi_bits(rounded), 23)));
+}
+
+/* For a softmax: exp(x) where x <= 0, in half the time. Its error is small beside exp(0). */
+VF_INLINE vf vf_exp_negative(vf x)
+{
+    const vf log2_e = vf_splat(1.44269504F), rounder = vf_splat(VF_EXPONENT_ROUNDER);
+    x = vf_max(vf_splat(-88), x);
+    vf rounded = vf_fma(x, log2_e, rounder);
+    return vf_exp2_parts(rounded, vf_fma(x, log2_e, vf_sub(rounder, rounded)));
+}
+
 /* log((1 + s) / (1 - s)) for |s| < 0.172, by its series. */
 VF_INLINE vf vf_log_ratio(vf s)
 {
@@ -118,10 +138,20 @@ VF_INLINE vf vf_gated(vf x, vf gate)
     return vf_mul(vf_max(vf_splat(-FLT_MAX), x), gate);
 }
 
+/* max(x, 0) - a * Phi(-a), with a = |x| and Phi(-a) = 2^(a * p(a) - 1). Past 6 the second term is
+ * under 1e-8. p is a minimax fit, weighted by its effect on the result. */
 VF_INLINE vf vf_gelu(vf x)
 {
-    vf tail = vf_mul(vf_erfc_positive(vf_mul(vf_abs(x), vf_splat(0.70710678F))), vf_splat(0.5F));
-    return vf_gated(x, vf_select(vf_lt(x, vf_zero()), tail, vf_sub(vf_splat(1), tail)));
+    static const float fit[] = {3.55925636e-07F, -7.26456756e-06F, 6.1257233e-05F,
+                                -0.00024105476F, -6.29244387e-05F, 0.00701153278F,
+                                -0.0524800643F,  -0.459209204F,    -1.1511054F};
+    const vf rounder = vf_splat(VF_EXPONENT_ROUNDER - 1);
+    vf a = vf_abs(x);
+    a = vf_select(vf_lt(a, vf_splat(6)), a, vf_zero());
+    vf p = VF_POLYNOMIAL(a, fit);
+    vf rounded = vf_fma(a, p, rounder);
+    vf tail = vf_exp2_parts(rounded, vf_fma(a, p, vf_sub(rounder, rounded)));
+    return vf_fma(vf_neg(a), tail, vf_max(vf_zero(), x));
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) * (x + 0.044715 x^3). */
