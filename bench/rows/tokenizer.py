@@ -7,11 +7,13 @@ import string
 from collections.abc import Iterator
 from ctypes import POINTER, c_int32, c_size_t, c_void_p
 from functools import partial
+from statistics import median
+from timeit import timeit
 from typing import Any
 
 from harness.library import ROOT, api, check, create, diags
-from harness.table import Row, UnavailableError
-from harness.timing import compare, wanted
+from harness.table import Row, UnavailableError, seconds
+from harness.timing import compare, median_ratio, settings, wanted
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
@@ -57,7 +59,12 @@ def time_text(name: str, ours: c_void_p, peer: Any, text: str) -> Row:
     theirs = partial(peer.encode_batch_fast, [text], add_special_tokens=False)
     if encode(ours, text.encode(), keep=True) != theirs()[0].ids:
         raise RuntimeError(f"{name}: the ids differ from the peer's")
-    return compare(name, partial(encode, ours, text.encode()), [theirs], 1.0)
+    # The peer takes seconds a call, so the check above is the warm-up, and rounds are few.
+    sides = (partial(encode, ours, text.encode()), theirs)
+    times = [[timeit(side, number=1) for side in sides] for _ in range(min(settings.rounds, 3))]
+    our_times, peer_times = zip(*times, strict=True)
+    ratio = median_ratio(peer_times, our_times)
+    return Row(name, seconds(median(our_times)), seconds(median(peer_times)), ratio, 1.0)
 
 
 def rows(threads: int) -> Iterator[Row]:

@@ -27,8 +27,7 @@ static const char FILE_TEXT[] =
     "0xC3>\":2,\"<0xA9>\":3,"
     "\"\\u2581\":4,\"a\":5,\"b\":6,\"ab\":7,\"\\u2581ab\":8},\"merges\":[\"a "
     "b\",[\"\\u2581\",\"ab\"]]}}";
-static const char TEXT[] = "ab e\xCC\x81"
-                           "b  [x]ab<s>?";
+static const char TEXT[] = "ab e\u0301b  [x]ab<s>?";
 static const int32_t IDS[] = {8, 4, 2, 3, 6, 9, 7, 1, 0};
 
 static anekit_tokenizer *load(void)
@@ -101,9 +100,7 @@ static void a_decoder_keeps_characters_and_spaces(void **state)
     (void)state;
     anekit_tokenizer *tokenizer = load();
     for (uint32_t continues = 0; continues < 2; continues++) {
-        const char *expected[] = {continues ? " ab" : "ab", " ", "", "",
-                                  "\xC3\xA9"
-                                  "b"};
+        const char *expected[] = {continues ? " ab" : "ab", " ", "", "", "\u00E9b"};
         anekit_decode_options options = {sizeof options, .continues = continues};
         anekit_decoder *decoder;
         assert_int_equal(anekit_decoder_create(tokenizer, &options, &decoder, NULL), 0);

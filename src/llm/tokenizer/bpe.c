@@ -86,11 +86,13 @@ bool ak_bpe_prepare(ak_bpe *bpe, ak_token *const *tokens, ak_arena *arena)
         ak_utf8_append(&name, code);
         bpe->code_ids[code] = ak_bpe_find(bpe, name.data, name.length);
     }
+    bpe->always_falls_back = true;
     for (unsigned byte = 0; byte < 256; byte++) {
         ak_text_clear(&name);
         ak_text_printf(&name, "<0x%02X>", byte);
         bpe->byte_ids[byte] =
             bpe->has_byte_fallback ? ak_bpe_find(bpe, name.data, name.length) : -1;
+        bpe->always_falls_back &= bpe->byte_ids[byte] >= 0;
     }
     bool failed = name.failed;
     ak_text_free(&name);
@@ -254,20 +256,24 @@ size_t ak_bpe_encode(const ak_bpe *bpe, const char *text, size_t length, bool st
             return length;
         }
     }
-    /* SentencePiece's "word" is a whole document. It falls apart between any two known characters
-     * that no merge joins, which keeps the parts small and lets the cache serve them. */
+    /* SentencePiece's "word" is a whole document. It falls apart between any two symbols that no
+     * merge joins, which keeps the parts small and lets the cache serve them. Fallback bytes are
+     * spelled like "<0x0A>", and an unknown character may fuse with the next. */
     size_t taken = 0;
     uint32_t previous = NONE;
     for (size_t at = 0; at < length && (length > CACHED_BYTES || !ends);) {
         size_t start = at;
-        uint32_t code = ak_utf8_next(text, &at);
-        code = character_id(bpe, text + start, at - start, code) >= 0 ? code : NONE;
-        size_t bit = hash_pair(previous, code, 64 - SEAM_BITS);
-        if (previous != NONE && code != NONE && !(bpe->seams[bit / 64] >> bit % 64 & 1)) {
+        uint32_t first = ak_utf8_next(text, &at), last = first;
+        if (character_id(bpe, text + start, at - start, first) < 0) {
+            first = bpe->always_falls_back ? '<' : NONE;
+            last = bpe->always_falls_back ? '>' : NONE;
+        }
+        size_t bit = hash_pair(previous, first, 64 - SEAM_BITS);
+        if (previous != NONE && first != NONE && !(bpe->seams[bit / 64] >> bit % 64 & 1)) {
             encode_part(bpe, text + taken, start - taken, scratch, ids);
             taken = start;
         }
-        previous = code;
+        previous = last;
     }
     if (ends && taken < length)
         encode_part(bpe, text + taken, length - taken, scratch, ids);

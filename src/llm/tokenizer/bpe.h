@@ -31,6 +31,7 @@ typedef struct ak_bpe {
     unsigned slot_shift;
     uint64_t *seams; /* a Bloom filter of the pairs of characters that some merge joins */
     int32_t code_ids[AK_BPE_DIRECT_CODES], byte_ids[256];
+    bool always_falls_back; /* every byte has its token */
 } ak_bpe;
 
 /* -1 for a token that the vocabulary lacks. */
