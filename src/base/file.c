@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -202,11 +203,25 @@ static anekit_status replace_folder(ak_draft *draft, const char *fresh, anekit_d
                    "cannot write: %s; what was there is now in %s", strerror(error), old);
 }
 
+/* Returns 0 or the cause. A disk that cannot be asked to is no failure. */
+static int sync_path(const char *path)
+{
+    int descriptor = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return 0;
+    int error = fsync(descriptor) == 0 ? 0 : errno;
+    close(descriptor);
+    return error == EINVAL || error == ENOTSUP ? 0 : error;
+}
+
 static anekit_status publish(ak_draft *draft, anekit_diags *diags)
 {
     const char *fresh = ak_path_join(&draft->arena, draft->staging, "new");
     if (!fresh)
         return ak_fail_memory(diags);
+    int error = draft->is_durable ? sync_path(fresh) : 0;
+    if (error)
+        return fail_write(diags, draft->path, error);
     ak_path_kind kind = ak_path_kind_of(fresh);
     if (!draft->overwrite) {
         /* Unlike rename, link refuses a file that has appeared meanwhile. Some disks lack it. */
@@ -229,6 +244,8 @@ anekit_status ak_draft_end(ak_draft *draft, anekit_status status, anekit_diags *
 {
     if (status == ANEKIT_OK)
         status = publish(draft, diags);
+    if (status == ANEKIT_OK && draft->is_durable)
+        sync_path(ak_path_parent(&draft->arena, draft->path));
     if (draft->staging)
         ak_path_remove(draft->staging);
     ak_arena_free(&draft->arena);

@@ -49,6 +49,7 @@ typedef struct ak_draft {
     const char *path;
     const char *staging; /* the private folder that holds what is written; NULL after a failure */
     bool overwrite;
+    bool is_durable; /* set before the end: a draft of one file then outlasts a loss of power */
 } ak_draft;
 
 /* A file of a draft. It remembers its first failure, which ak_file_close reports. */

@@ -37,7 +37,7 @@ static size_t read_figure(const char *path, const char *key, size_t unit_bytes)
     return figure;
 }
 
-static size_t available_bytes(void)
+size_t ak_memory_available(void)
 {
     size_t total = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     size_t unused = read_figure("/proc/meminfo", "MemAvailable:", 1024);
@@ -58,7 +58,7 @@ static size_t available_bytes(void)
 
 static anekit_status refuse(size_t size_bytes, const char *what, anekit_diags *diags)
 {
-    size_t available = available_bytes();
+    size_t available = ak_memory_available();
     if (size_bytes <= available)
         return ak_fail(diags, ANEKIT_ERROR_MEMORY, "out-of-memory", NULL,
                        "out of memory: %s needs %.1f MB", what, (double)size_bytes / 1e6);
@@ -69,7 +69,7 @@ static anekit_status refuse(size_t size_bytes, const char *what, anekit_diags *d
 
 anekit_status ak_memory_check(size_t size_bytes, const char *what, anekit_diags *diags)
 {
-    if (size_bytes >= CHECK_STEP_BYTES && size_bytes > available_bytes())
+    if (size_bytes >= CHECK_STEP_BYTES && size_bytes > ak_memory_available())
         return refuse(size_bytes, what, diags);
     return ANEKIT_OK;
 }
@@ -78,8 +78,9 @@ anekit_status ak_memory_alloc(size_t size_bytes, const char *what, void **out, a
 {
     *out = NULL;
     size_t into_step = atomic_load(&promised_bytes) % CHECK_STEP_BYTES;
-    bool fits = size_bytes < CHECK_STEP_BYTES - into_step ||
-                (size_bytes < SIZE_MAX / 2 && size_bytes + CHECK_STEP_BYTES <= available_bytes());
+    bool fits =
+        size_bytes < CHECK_STEP_BYTES - into_step ||
+        (size_bytes < SIZE_MAX / 2 && size_bytes + CHECK_STEP_BYTES <= ak_memory_available());
     /* calloc gets fresh pages without touching them, which no aligned allocator does. */
     char *block = fits ? calloc(1, size_bytes + sizeof(block_header) + AK_MEMORY_ALIGNMENT) : NULL;
     if (!block) {

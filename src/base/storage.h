@@ -8,6 +8,9 @@
 
 #define AK_MEMORY_ALIGNMENT 64
 
+/* How many more bytes this process can have. */
+size_t ak_memory_available(void);
+
 /* Fails with a message if this process cannot have `size_bytes` more. The system would rather
  * promise the memory and kill us on use. `what` completes "... needs 3.2 GB". */
 anekit_status ak_memory_check(size_t size_bytes, const char *what, anekit_diags *diags);

@@ -6,6 +6,7 @@
 #include "base/reader.h"
 #include "base/storage.h"
 #include "base/text.h"
+#include "formats/npy.h"
 #include "ir/tensor.h"
 
 #include <inttypes.h>
@@ -176,7 +177,13 @@ static anekit_status read_header(ak_reader *file, npy_header *header, const ak_l
                        "fortran_order and shape",
                        header->text.offset);
     AK_TRY(find_dtype(header, loc, diags));
-    return ak_type_check(&header->type, loc, diags);
+    AK_TRY(ak_type_check(&header->type, loc, diags));
+    size_t size_bytes = anekit_type_bytes(&header->type);
+    if (size_bytes > ak_reader_left(file))
+        return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-npy", loc,
+                       "truncated: %s needs %zu bytes after the header, and the file has %zu",
+                       ak_type_text(&header->type).text, size_bytes, ak_reader_left(file));
+    return ANEKIT_OK;
 }
 
 /* In Fortran order the first index runs fastest. */
@@ -222,11 +229,6 @@ static anekit_status read_array(ak_reader file, const ak_loc *loc, anekit_array 
     npy_header header = {0};
     AK_TRY(read_header(&file, &header, loc, diags));
     size_t size_bytes = anekit_type_bytes(&header.type);
-    const uint8_t *elements = ak_read_bytes(&file, size_bytes);
-    if (!elements)
-        return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-npy", loc,
-                       "truncated: %s needs %zu bytes after the header, and the file has %zu",
-                       ak_type_text(&header.type).text, size_bytes, file.end - file.offset);
     size_t data_offset = ak_align_up(sizeof(anekit_array), AK_MEMORY_ALIGNMENT);
     void *memory;
     anekit_status status = ak_memory_alloc(data_offset + size_bytes, "the array", &memory, diags);
@@ -236,7 +238,7 @@ static anekit_status read_array(ak_reader file, const ak_loc *loc, anekit_array 
     }
     *out = memory;
     **out = (anekit_array){.type = header.type, .data = (char *)memory + data_offset};
-    copy_elements(*out, &header, elements);
+    copy_elements(*out, &header, file.data + file.offset);
     return ANEKIT_OK;
 }
 
@@ -250,6 +252,18 @@ anekit_status anekit_npy_load(const char *path, anekit_array **out, anekit_diags
     AK_TRY(ak_storage_map_file(path, &file, diags));
     anekit_status status =
         read_array(ak_reader_make(file->data, file->size_bytes), AK_IN_FILE(path), out, diags);
+    ak_storage_release(file);
+    return status;
+}
+
+anekit_status ak_npy_describe(const char *path, ak_npy_layout *out, anekit_diags *diags)
+{
+    ak_storage *file;
+    AK_TRY(ak_storage_map_file(path, &file, diags));
+    ak_reader reader = ak_reader_make(file->data, file->size_bytes);
+    npy_header header = {0};
+    anekit_status status = read_header(&reader, &header, AK_IN_FILE(path), diags);
+    *out = (ak_npy_layout){header.type, reader.offset, header.is_fortran, header.descr[0] == '>'};
     ak_storage_release(file);
     return status;
 }
