@@ -38,6 +38,29 @@ anekit_status anekit_buffer_create(anekit_program *program, const char *name, an
     return ak_buffer_create(program->device, port, out, diags);
 }
 
+anekit_status ak_buffer_borrow(anekit_program *program, const char *name, void *data,
+                               anekit_buffer **out, anekit_diags *diags)
+{
+    *out = NULL;
+    const ak_program_port *port;
+    AK_TRY(ak_program_find(program, name, &port, diags));
+    ak_layout dense = ak_layout_dense(&port->port.type);
+    if (port->memory.allocator != &ak_host_allocator ||
+        !ak_layout_equal(&dense, &port->memory.layout))
+        return ak_fail_argument(diags, "port '%s' needs the device's own memory", name);
+    anekit_buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer)
+        return ak_fail_memory(diags);
+    *buffer = (anekit_buffer){1,
+                              ak_device_retain(program->device),
+                              &ak_host_allocator,
+                              port->port.type,
+                              .is_borrowed = true,
+                              .memory = {dense, data, dense.size_bytes}};
+    *out = buffer;
+    return ANEKIT_OK;
+}
+
 anekit_buffer *ak_buffer_retain(anekit_buffer *buffer)
 {
     atomic_fetch_add(&buffer->references, 1);
@@ -49,7 +72,8 @@ void anekit_buffer_destroy(anekit_buffer *buffer)
     if (!buffer || atomic_fetch_sub(&buffer->references, 1) != 1)
         return;
     anekit_buffer_unmap(buffer);
-    buffer->allocator->dealloc(buffer->device->inner_state, &buffer->memory);
+    if (!buffer->is_borrowed)
+        buffer->allocator->dealloc(buffer->device->inner_state, &buffer->memory);
     anekit_program_destroy(buffer->strings_owner);
     anekit_device_destroy(buffer->device);
     free(buffer);

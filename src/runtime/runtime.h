@@ -47,6 +47,7 @@ struct anekit_buffer {
     anekit_type type;  /* as the caller sees it; memory.layout says how it is stored */
     bool is_resizable; /* made for an output whose size depends on data */
     bool is_mapped;
+    bool is_borrowed; /* the memory is the caller's */
     ak_memory memory;
     anekit_program *strings_owner; /* whose constants a buffer of strings points to */
 };
@@ -87,6 +88,10 @@ anekit_status ak_program_find(const anekit_program *program, const char *name,
                               const ak_program_port **out, anekit_diags *diags);
 
 anekit_status ak_buffer_create(anekit_device *device, const ak_program_port *port,
+                               anekit_buffer **out, anekit_diags *diags);
+/* A buffer over the caller's dense memory, which must outlive it and be aligned to its elements.
+ * Only for a port in ordinary memory, as those of cpu and ref are. */
+anekit_status ak_buffer_borrow(anekit_program *program, const char *name, void *data,
                                anekit_buffer **out, anekit_diags *diags);
 /* Whether a port can use the buffer's memory as it is. */
 bool ak_buffer_suits(const anekit_buffer *buffer, const ak_program_port *port);
