@@ -83,3 +83,9 @@ endif()
 if(ANEKIT_BUILD_FUZZ)
   add_subdirectory(fuzz)
 endif()
+
+# The conformance tests of training drive the engine through this program. They need no cmocka.
+if(ANEKIT_LLM AND PROJECT_IS_TOP_LEVEL)
+  anekit_add_private_program(train_driver EXCLUDE_FROM_ALL tests/conformance/train_driver.c)
+  target_link_libraries(train_driver PRIVATE anekit_static)
+endif()

@@ -27,7 +27,7 @@ release)
     run_pytest test tests --ignore tests/conformance --ignore tests/double -m "not emulated" "$@"
     ;;
 conformance)
-    scripts/build.sh release anekit_products
+    scripts/build.sh release anekit_products train_driver
     run_pytest judges tests/conformance "$@"
     # Exit code 5: this machine emulates none of them.
     run_pytest test tests/cli -m emulated || [ $? = 5 ]

@@ -1,0 +1,3 @@
+#include "backend/cpu/simd/avx512.h"
+
+#include "train/engine/kernels.inc"

@@ -1,0 +1,3 @@
+#include "backend/cpu/simd/neon.h"
+
+#include "train/engine/kernels.inc"

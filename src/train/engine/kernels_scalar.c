@@ -1,0 +1,3 @@
+#include "backend/cpu/simd/scalar.h"
+
+#include "train/engine/kernels.inc"
