@@ -13,6 +13,8 @@ build    command:ninja                      ninja-build             ninja
 build    header:jansson.h                   libjansson-dev          jansson
 build    header:pcre2.h                     libpcre2-dev            pcre2
 build    header:utf8proc.h                  libutf8proc-dev         utf8proc
+build    libcurl                            libcurl4                -
+build    certificates                       ca-certificates         -
 test     header:cmocka.h                    libcmocka-dev           cmocka
 test     command:flatc                      flatbuffers-compiler    flatbuffers
 test     command:pkg-config                 pkgconf                 pkgconf
@@ -49,6 +51,8 @@ is_present() {
     file:*) [ -e "${1#*:}" ] ;;
     header:*) has_header "${1#*:}" ;;
     libfuzzer) compgen -G "$(clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*" >/dev/null ;;
+    libcurl) ! have apt-get || compgen -G "/usr/lib/*/libcurl*.so.4" >/dev/null ;;
+    certificates) ! have apt-get || [ -e /etc/ssl/certs/ca-certificates.crt ] ;;
     openblas) has_header openblas_config.h || [ -d "$BREW_PREFIX/opt/openblas" ] ;;
     python)
         "${PYTHON:-python3}" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' \

@@ -20,7 +20,8 @@ typedef struct anekit_hub_options {
     uint32_t offline;         /* not 0: use only the cache */
     const char *cache_folder; /* NULL: the standard one */
     /* Called on the caller's thread as a file arrives, and at least once a second while waiting.
-     * `total_bytes` is 0 while unknown. Returning false cancels; the next fetch resumes. */
+     * `file` may be "", and `total_bytes` is 0 while unknown. Returning false cancels; the next
+     * fetch resumes. */
     bool (*progress)(void *context, const char *file, uint64_t done_bytes, uint64_t total_bytes);
     void *progress_context;
 } anekit_hub_options;
