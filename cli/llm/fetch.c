@@ -55,11 +55,11 @@ int cli_fetch(cli_context *cli, const char *model, anekit_hub_files files, const
     meter bar = {.is_terminal = isatty(STDERR_FILENO)};
     anekit_hub_options options = {sizeof options, .files = files, .progress = show_progress,
                                   .progress_context = &bar};
-    const anekit_snapshot *snapshot;
+    anekit_snapshot *snapshot;
     anekit_status status = anekit_hub_fetch(model, &options, &snapshot, cli->diags);
     erase(&bar);
     CLI_TRY(cli_status(status));
-    cli_defer(cli, release_snapshot, (void *)snapshot);
+    cli_defer(cli, release_snapshot, snapshot);
     cli_flush_diags(cli);
     *folder = snapshot->folder;
     return CLI_OK;

@@ -67,8 +67,8 @@ typedef struct anekit_chat_text {
 ANEKIT_API anekit_status anekit_chat_render(const anekit_chat_template *chat,
                                             const anekit_message *messages, size_t message_count,
                                             const anekit_chat_options *options,
-                                            const anekit_chat_text **out, anekit_diags *diags);
-ANEKIT_API void anekit_chat_text_destroy(const anekit_chat_text *text);
+                                            anekit_chat_text **out, anekit_diags *diags);
+ANEKIT_API void anekit_chat_text_destroy(anekit_chat_text *text);
 
 typedef struct anekit_conversation {
     const anekit_message *messages;
@@ -77,8 +77,8 @@ typedef struct anekit_conversation {
 
 /* Reads a JSON file: a list of objects with "role" and "content", or an object with such a list as
  * "messages". */
-ANEKIT_API anekit_status anekit_conversation_load(const char *path, const anekit_conversation **out,
+ANEKIT_API anekit_status anekit_conversation_load(const char *path, anekit_conversation **out,
                                                   anekit_diags *diags);
-ANEKIT_API void anekit_conversation_destroy(const anekit_conversation *conversation);
+ANEKIT_API void anekit_conversation_destroy(anekit_conversation *conversation);
 
 #endif

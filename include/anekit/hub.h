@@ -35,8 +35,8 @@ typedef struct anekit_snapshot {
  * "openai-community/gpt2@REVISION". Only what the cache lacks is downloaded. Where the hub cannot
  * be reached, a cached copy is used, with a note. */
 ANEKIT_API anekit_status anekit_hub_fetch(const char *model, const anekit_hub_options *options,
-                                          const anekit_snapshot **out, anekit_diags *diags);
+                                          anekit_snapshot **out, anekit_diags *diags);
 /* Frees the struct. The files stay. */
-ANEKIT_API void anekit_snapshot_destroy(const anekit_snapshot *snapshot);
+ANEKIT_API void anekit_snapshot_destroy(anekit_snapshot *snapshot);
 
 #endif

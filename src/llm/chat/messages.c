@@ -86,7 +86,7 @@ anekit_status ak_messages_from_json(const json_t *list, const ak_loc *loc, ak_ar
     return ANEKIT_OK;
 }
 
-anekit_status anekit_conversation_load(const char *path, const anekit_conversation **out,
+anekit_status anekit_conversation_load(const char *path, anekit_conversation **out,
                                        anekit_diags *diags)
 {
     if (out)
@@ -112,7 +112,7 @@ anekit_status anekit_conversation_load(const char *path, const anekit_conversati
     return ANEKIT_OK;
 }
 
-void anekit_conversation_destroy(const anekit_conversation *conversation)
+void anekit_conversation_destroy(anekit_conversation *conversation)
 {
     owned_conversation *owned = (owned_conversation *)conversation;
     if (owned)

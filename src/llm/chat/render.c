@@ -110,7 +110,7 @@ static anekit_status mark_answers(ak_jinja *j, job *work)
     return ak_jinja_try(j, find_answers, work);
 }
 
-static anekit_status keep_result(const job *work, const anekit_chat_text **out, anekit_diags *diags)
+static anekit_status keep_result(const job *work, anekit_chat_text **out, anekit_diags *diags)
 {
     owned_text *owned = calloc(1, sizeof *owned);
     if (!owned)
@@ -167,7 +167,7 @@ static anekit_status check_input(const job *work, size_t *size_bytes, anekit_dia
 
 anekit_status anekit_chat_render(const anekit_chat_template *chat, const anekit_message *messages,
                                  size_t message_count, const anekit_chat_options *options,
-                                 const anekit_chat_text **out, anekit_diags *diags)
+                                 anekit_chat_text **out, anekit_diags *diags)
 {
     if (!out)
         return ak_fail_argument(diags, "`out` is NULL");
@@ -189,7 +189,7 @@ anekit_status anekit_chat_render(const anekit_chat_template *chat, const anekit_
     return status;
 }
 
-void anekit_chat_text_destroy(const anekit_chat_text *text)
+void anekit_chat_text_destroy(anekit_chat_text *text)
 {
     owned_text *owned = (owned_text *)text;
     if (owned)

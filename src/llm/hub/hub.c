@@ -29,8 +29,8 @@ static bool is_hub_name(const char *name)
            !strstr(name, "..");
 }
 
-static anekit_status make_snapshot(const char *folder, const char *commit,
-                                   const anekit_snapshot **out, anekit_diags *diags)
+static anekit_status make_snapshot(const char *folder, const char *commit, anekit_snapshot **out,
+                                   anekit_diags *diags)
 {
     struct owned {
         anekit_snapshot snapshot;
@@ -70,7 +70,7 @@ static anekit_status fetch_or_recall(ak_repo *repo, const char *model, anekit_di
 }
 
 static anekit_status fetch_named(ak_repo *repo, const char *model, int why_no_folder,
-                                 const anekit_snapshot **out, anekit_diags *diags)
+                                 anekit_snapshot **out, anekit_diags *diags)
 {
     size_t length = strcspn(model, "@");
     repo->name = ak_arena_strndup(&repo->arena, model, length);
@@ -100,7 +100,7 @@ static anekit_status fetch_named(ak_repo *repo, const char *model, int why_no_fo
 }
 
 anekit_status anekit_hub_fetch(const char *model, const anekit_hub_options *options,
-                               const anekit_snapshot **out, anekit_diags *diags)
+                               anekit_snapshot **out, anekit_diags *diags)
 {
     if (out)
         *out = NULL;
@@ -122,7 +122,7 @@ anekit_status anekit_hub_fetch(const char *model, const anekit_hub_options *opti
     return status;
 }
 
-void anekit_snapshot_destroy(const anekit_snapshot *snapshot)
+void anekit_snapshot_destroy(anekit_snapshot *snapshot)
 {
-    free((void *)snapshot);
+    free(snapshot);
 }
