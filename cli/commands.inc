@@ -13,5 +13,6 @@ CLI_COMMAND(trace)
 #ifndef AK_WITHOUT_LLM
 /* The commands in llm/. */
 CLI_COMMAND(tokenize)
+CLI_COMMAND(train)
 #endif
 CLI_COMMAND(reference)

@@ -18,6 +18,8 @@ build    certificates                       ca-certificates         -
 test     header:cmocka.h                    libcmocka-dev           cmocka
 test     command:flatc                      flatbuffers-compiler    flatbuffers
 test     command:pkg-config                 pkgconf                 pkgconf
+test     command:mpirun                     openmpi-bin             open-mpi
+test     mpi                                libopenmpi-dev          -
 python   python                             python3-venv            python
 bench    openblas                           libopenblas-dev         openblas
 lint     command:clang-format               clang-format            clang-format
@@ -53,6 +55,7 @@ is_present() {
     libfuzzer) compgen -G "$(clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*" >/dev/null ;;
     libcurl) ! have apt-get || compgen -G "/usr/lib/*/libcurl*.so.4" >/dev/null ;;
     certificates) ! have apt-get || [ -e /etc/ssl/certs/ca-certificates.crt ] ;;
+    mpi) mpicc -E -x c - <<<"#include <mpi.h>" >/dev/null 2>&1 ;;
     openblas) has_header openblas_config.h || [ -d "$BREW_PREFIX/opt/openblas" ] ;;
     python)
         "${PYTHON:-python3}" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' \

@@ -24,16 +24,14 @@ typedef struct anekit_train_peers {
     void *context;
 } anekit_train_peers;
 
-/* Turns off the warm-up, the weight decay or the clipping, for which 0 means the default. */
+/* Stands for 0 as the learning rate, warm-up, weight decay or clip, where 0 means the default. */
 #define ANEKIT_TRAIN_OFF (-1)
 
 typedef struct anekit_train_options {
     size_t size;
-    const char *model;      /* a Hugging Face folder; anekit/hub.h finds one by name */
-    const char *model_name; /* what an adapter calls its base model; NULL: the folder */
-    const char *data;       /* text, a folder of it, .jsonl, or token ids as .npy or uint16 .bin */
-    const char *eval_data;  /* for the held-out loss; NULL: none */
-    double holdout;         /* or the share of `data`, from its end, to keep for that */
+    const char *model_name;    /* what an adapter calls its base model; NULL: its folder */
+    const char *eval_data;     /* for the held-out loss; NULL: none */
+    double holdout;            /* or the share of the data, from its end, to keep for that */
     const char *chat_template; /* a Jinja file to use and save in place of the model's */
     const char *out;           /* the folder to write; NULL: nothing is saved */
     const char *out_dtype;     /* of the saved model: "fp32" (or NULL), "bf16" or "fp16" */
@@ -108,8 +106,11 @@ typedef struct anekit_train_update {
     uint64_t host_bytes; /* moved to and from a chip's buffers */
 } anekit_train_update;
 
-/* Reads the data, claims `out` and compiles every program. The device must outlive the trainer. */
-ANEKIT_API anekit_status anekit_trainer_create(anekit_device *device,
+/* Reads the data, claims `out` and compiles every program. `model` is a Hugging Face folder, which
+ * anekit/hub.h finds by name. `data` is text, a folder of it, .jsonl, or token ids as .npy or
+ * uint16 .bin. The trainer keeps the device alive, and copies the options. */
+ANEKIT_API anekit_status anekit_trainer_create(anekit_device *device, const char *model,
+                                               const char *data,
                                                const anekit_train_options *options,
                                                anekit_trainer **out, anekit_diags *diags);
 /* Saves nothing. */
@@ -145,7 +146,7 @@ typedef struct anekit_train_plan {
     /* What the run would need with LoRA of rank 8 and recomputation; 0 if it has both. */
     uint64_t lora_memory_bytes;
     /* Of one update. On `cpu` and `ref`, one layer is timed here and scaled to the model. On `sim`
-     * and `ane` it is device_ms, and the host's time comes on top. */
+     * and `ane` it is device_ms, and the host's time comes on top. 0: a layer does not fit. */
     double update_ms;
     double flops;
     uint64_t dispatches;
@@ -154,8 +155,9 @@ typedef struct anekit_train_plan {
     uint64_t host_bytes;
 } anekit_train_plan;
 
-/* What a run would need. It writes nothing, and needs neither `data` nor the weights. */
-ANEKIT_API anekit_status anekit_train_plan_create(anekit_device *device,
+/* What a run would need. It writes nothing and needs no weights, and `data` may be NULL. */
+ANEKIT_API anekit_status anekit_train_plan_create(anekit_device *device, const char *model,
+                                                  const char *data,
                                                   const anekit_train_options *options,
                                                   anekit_train_plan **out, anekit_diags *diags);
 ANEKIT_API void anekit_train_plan_destroy(anekit_train_plan *plan);
