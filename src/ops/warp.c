@@ -1,4 +1,6 @@
 /* Images sampled at computed places: resample, affine and crop_resize. */
+#include "ops/warp.h"
+
 #include "ops/operands.h"
 #include "ops/registry.h"
 #include "ops/sampling.h"
@@ -50,6 +52,8 @@ typedef struct sampler {
     bool is_nearest, aligns_corners;
     int padding, coordinates;
     double padding_value;
+    ak_warp_fn *visit;
+    void *context;
 } sampler;
 
 static anekit_status start_sampler(const ak_call *call, sampler *s)
@@ -64,7 +68,7 @@ static anekit_status start_sampler(const ak_call *call, sampler *s)
 }
 
 /* The pixel that stands at `index` of the padded axis; -1 for the constant. */
-static int64_t padded_index(int padding, int64_t index, int64_t size)
+static inline int64_t padded_index(int padding, int64_t index, int64_t size)
 {
     if (index >= 0 && index < size)
         return index;
@@ -77,33 +81,28 @@ static int64_t padded_index(int padding, int64_t index, int64_t size)
     return index < size ? index : period - index - (padding == PAD_SYMMETRIC);
 }
 
-/* Writes each channel's value at one place of an image, to elements `step` apart. */
-static void sample(const sampler *s, int64_t image, double y, double x, ak_tensor *result,
-                   int64_t to, int64_t step)
+/* Splits a coordinate into the two pixels around it, and gives the weight of the second. */
+static inline double straddle(const sampler *s, double place, int64_t size, int64_t *pixels)
 {
-    y = fmin(fmax(s->is_nearest ? rint(y) : y, -FAR_AWAY), FAR_AWAY);
-    x = fmin(fmax(s->is_nearest ? rint(x) : x, -FAR_AWAY), FAR_AWAY);
-    double top = floor(y), left = floor(x), weights[4];
-    int64_t pixels[4];
+    place = s->is_nearest ? rint(place) : place;
+    place = place > -FAR_AWAY ? AK_MIN(place, FAR_AWAY) : -FAR_AWAY;
+    int64_t low = (int64_t)place - ((double)(int64_t)place > place);
+    pixels[0] = padded_index(s->padding, low, size);
+    pixels[1] = padded_index(s->padding, low + 1, size);
+    return place - (double)low;
+}
+
+static void sample(const sampler *s, int64_t image, double y, double x, int64_t to, int64_t step)
+{
+    int64_t rows[2], columns[2];
+    double down = straddle(s, y, s->height, rows), right = straddle(s, x, s->width, columns);
+    ak_warp_sample found = {image, to, step, .padding_value = s->padding_value};
     for (int corner = 0; corner < 4; corner++) {
-        int down = corner / 2, right = corner % 2;
-        int64_t row = padded_index(s->padding, (int64_t)top + down, s->height);
-        int64_t column = padded_index(s->padding, (int64_t)left + right, s->width);
-        pixels[corner] = row < 0 || column < 0 ? -1 : row * s->width + column;
-        weights[corner] = (down ? y - top : 1 - (y - top)) * (right ? x - left : 1 - (x - left));
+        int64_t row = rows[corner / 2], column = columns[corner % 2];
+        found.pixels[corner] = row < 0 || column < 0 ? -1 : row * s->width + column;
+        found.weights[corner] = (corner / 2 ? down : 1 - down) * (corner % 2 ? right : 1 - right);
     }
-    for (int64_t c = 0; c < s->channels; c++) {
-        int64_t plane = (image * s->channels + c) * s->height * s->width;
-        double sum = 0;
-        for (int corner = 0; corner < 4; corner++) {
-            if (weights[corner] == 0)
-                continue;
-            sum += weights[corner] * (pixels[corner] < 0
-                                          ? s->padding_value
-                                          : ak_get(s->x, (size_t)(plane + pixels[corner])));
-        }
-        ak_set(result, (size_t)(to + c * step), sum);
-    }
+    s->visit(s->context, &found);
 }
 
 static anekit_status start_resampler(const ak_call *call, sampler *s)
@@ -143,18 +142,18 @@ static anekit_status resample_infer(ak_call *call)
     return ANEKIT_OK;
 }
 
-static anekit_status resample_eval(ak_call *call)
+static void resample_samples(const ak_call *call, const sampler *s)
 {
-    sampler s;
-    AK_TRY(start_resampler(call, &s));
-    ak_tensor *result = &call->results[0];
+    const ak_tensor *result = &call->results[0];
     int64_t plane = result->type.dims[2] * result->type.dims[3];
-    for (int64_t i = 0; i < result->type.dims[0] * plane; i++) {
-        double x = to_pixels(&s, ak_get(call->args[PLACES], 2 * (size_t)i), s.width);
-        double y = to_pixels(&s, ak_get(call->args[PLACES], 2 * (size_t)i + 1), s.height);
-        sample(&s, i / plane, y, x, result, i / plane * s.channels * plane + i % plane, plane);
+    for (int64_t image = 0; image < result->type.dims[0]; image++) {
+        for (int64_t i = 0; i < plane; i++) {
+            size_t at = 2 * (size_t)(image * plane + i);
+            double x = to_pixels(s, ak_get(call->args[PLACES], at), s->width);
+            double y = to_pixels(s, ak_get(call->args[PLACES], at + 1), s->height);
+            sample(s, image, y, x, image * s->channels * plane + i, plane);
+        }
     }
-    return ANEKIT_OK;
 }
 
 static anekit_status affine_infer(ak_call *call)
@@ -180,23 +179,22 @@ static double from_pixels(const sampler *s, int64_t index, int64_t size)
     return size == 1 ? 0 : (double)(2 * index + 1 - size) / (double)(size - s->aligns_corners);
 }
 
-static anekit_status affine_eval(ak_call *call)
+static void affine_samples(const ak_call *call, const sampler *s)
 {
-    sampler s;
-    AK_TRY(start_resampler(call, &s));
-    ak_tensor *result = &call->results[0];
+    const ak_tensor *result = &call->results[0];
     int64_t height = result->type.dims[2], width = result->type.dims[3], plane = height * width;
     for (int64_t image = 0; image < result->type.dims[0]; image++) {
         double m[6];
         ak_read_doubles(call->args[PLACES], 6 * (size_t)image % ak_count(call->args[PLACES]), 6, m);
-        for (int64_t i = 0; i < plane; i++) {
-            double x = from_pixels(&s, i % width, width), y = from_pixels(&s, i / width, height);
-            sample(&s, image, to_pixels(&s, m[3] * x + m[4] * y + m[5], s.height),
-                   to_pixels(&s, m[0] * x + m[1] * y + m[2], s.width), result,
-                   image * s.channels * plane + i, plane);
+        for (int64_t row = 0, to = image * s->channels * plane; row < height; row++) {
+            double y = from_pixels(s, row, height);
+            for (int64_t column = 0; column < width; column++) {
+                double x = from_pixels(s, column, width);
+                sample(s, image, to_pixels(s, m[3] * x + m[4] * y + m[5], s->height),
+                       to_pixels(s, m[0] * x + m[1] * y + m[2], s->width), to++, plane);
+            }
         }
     }
-    return ANEKIT_OK;
 }
 
 typedef struct cropper {
@@ -270,7 +268,7 @@ static double box_position(const cropper *c, const double *box, double scale, in
     return position >= 0 && position <= (double)(size - 1) ? position : -FAR_AWAY;
 }
 
-static void crop_box(ak_call *call, const cropper *c, const double *box, int64_t image,
+static void crop_box(const ak_call *call, const cropper *c, const double *box, int64_t image,
                      int64_t crop)
 {
     const sampler *s = &c->sampler;
@@ -284,16 +282,13 @@ static void crop_box(ak_call *call, const cropper *c, const double *box, int64_t
         for (int64_t column = 0; column < c->width; column++) {
             double x =
                 box_position(c, box + !c->is_width_first, x_scale, column, c->width, s->width);
-            sample(s, image, y, x, &call->results[0],
-                   crop * s->channels * plane + row * c->width + column, plane);
+            sample(s, image, y, x, crop * s->channels * plane + row * c->width + column, plane);
         }
     }
 }
 
-static anekit_status crop_resize_eval(ak_call *call)
+static anekit_status crop_samples(const ak_call *call, const cropper *c)
 {
-    cropper c;
-    AK_TRY(start_cropper(call, &c));
     const ak_tensor *boxes = call->args[PLACES], *indices = call->args[BOX_INDICES];
     const anekit_type *result = &call->results[0].type;
     bool is_roi = result->rank == 5;
@@ -310,9 +305,44 @@ static anekit_status crop_resize_eval(ak_call *call)
             return ak_call_run_error(call,
                                      "box %" PRId64 " is for image %g, but x has only %" PRId64,
                                      crop / copies, image, images);
-        crop_box(call, &c, box + length - 4, (int64_t)image, crop);
+        crop_box(call, c, box + length - 4, (int64_t)image, crop);
     }
     return ANEKIT_OK;
+}
+
+anekit_status ak_warp_samples(const ak_call *call, ak_warp_fn *visit, void *context)
+{
+    bool crops = ak_streq(call->def->name, "crop_resize");
+    cropper c;
+    AK_TRY(crops ? start_cropper(call, &c) : start_resampler(call, &c.sampler));
+    c.sampler.visit = visit;
+    c.sampler.context = context;
+    if (crops)
+        return crop_samples(call, &c);
+    (ak_streq(call->def->name, "affine") ? affine_samples : resample_samples)(call, &c.sampler);
+    return ANEKIT_OK;
+}
+
+static void write_sample(void *context, const ak_warp_sample *found)
+{
+    ak_call *call = context;
+    const ak_tensor *x = call->args[X];
+    for (int64_t c = 0; c < x->type.dims[1]; c++) {
+        int64_t plane = (found->image * x->type.dims[1] + c) * x->type.dims[2] * x->type.dims[3];
+        double sum = 0;
+        for (int corner = 0; corner < 4; corner++) {
+            int64_t pixel = found->pixels[corner];
+            if (found->weights[corner] != 0)
+                sum += found->weights[corner] *
+                       (pixel < 0 ? found->padding_value : ak_get(x, (size_t)(plane + pixel)));
+        }
+        ak_set(&call->results[0], (size_t)(found->to + c * found->step), sum);
+    }
+}
+
+static anekit_status warp_eval(ak_call *call)
+{
+    return ak_warp_samples(call, write_sample, call);
 }
 
 static double warp_flops(const ak_call *call)
@@ -364,16 +394,15 @@ static const ak_param crop_params_17[] = {
     {0},
 };
 
-#define RESAMPLE resample_infer, resample_eval, .flops = warp_flops
+#define RESAMPLE resample_infer, warp_eval, .flops = warp_flops
 
 const ak_op_def ak_ops_warp[] = {
     {"resample", 0, AK_CLASS_OTHER, resample_params, RESAMPLE},
     {"resample", 16, AK_CLASS_OTHER, resample_params_16, RESAMPLE},
     {"resample", 17, AK_CLASS_OTHER, resample_params_17, RESAMPLE},
-    {"affine", 0, AK_CLASS_OTHER, affine_params, affine_infer, affine_eval, .flops = warp_flops},
-    {"crop_resize", 0, AK_CLASS_OTHER, crop_params, crop_roi_infer, crop_resize_eval,
-     .flops = warp_flops},
-    {"crop_resize", 17, AK_CLASS_OTHER, crop_params_17, crop_boxes_infer, crop_resize_eval,
+    {"affine", 0, AK_CLASS_OTHER, affine_params, affine_infer, warp_eval, .flops = warp_flops},
+    {"crop_resize", 0, AK_CLASS_OTHER, crop_params, crop_roi_infer, warp_eval, .flops = warp_flops},
+    {"crop_resize", 17, AK_CLASS_OTHER, crop_params_17, crop_boxes_infer, warp_eval,
      .flops = warp_flops},
     {0},
 };

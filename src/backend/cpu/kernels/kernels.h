@@ -34,6 +34,9 @@ typedef struct ak_reducer {
     void (*columns)(void *y, const float *x, size_t count, size_t length, size_t stride);
 } ak_reducer;
 
+/* Their x holds int32s. The kinds that need floats are left out. */
+extern const ak_reducer ak_integer_reducers[AK_REDUCTION_COUNT];
+
 typedef struct ak_normalization {
     size_t length;
     float epsilon;

@@ -137,6 +137,20 @@ static inline vf saturated(vf a)
     return vf_from_bits(vi_add(vi_from_vf(fitting), vi_from_vf(rest)));
 }
 
+/* It has the sign of the divisor. -1 is set apart because the least int32 over it would trap. */
+static inline int32_t int_modulo(int32_t a, int32_t b)
+{
+    int32_t rest = b == 0 || b == -1 ? 0 : a % b;
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static inline int32_t int_quotient(int32_t a, int32_t b, bool floors)
+{
+    if (b == 0 || b == -1)
+        return (int32_t)((uint32_t)a * (uint32_t)b);
+    return a / b - (floors && a % b != 0 && (a < 0) != (b < 0));
+}
+
 VECTOR_LANES(add, vf_add(a, b))
 VECTOR_LANES(sub, vf_sub(a, b))
 VECTOR_LANES(mul, vf_mul(a, b))
@@ -179,6 +193,9 @@ PLAIN_LANES(to_float, float_lane, int_lane, (float)a)
 PLAIN_LANES(int_add, bits_lane, bits_lane, a + b)
 PLAIN_LANES(int_sub, bits_lane, bits_lane, a - b)
 PLAIN_LANES(int_mul, bits_lane, bits_lane, (a * b))
+PLAIN_LANES(int_div, int_lane, int_lane, int_quotient(a, b, false))
+PLAIN_LANES(int_floor_div, int_lane, int_lane, int_quotient(a, b, true))
+PLAIN_LANES(int_mod, int_lane, int_lane, int_modulo(a, b))
 PLAIN_LANES(int_minimum, int_lane, int_lane, AK_MIN(a, b))
 PLAIN_LANES(int_maximum, int_lane, int_lane, AK_MAX(a, b))
 PLAIN_LANES(int_equal, float_lane, int_lane, a == b ? 1.F : 0.F)
@@ -222,6 +239,9 @@ static ak_lane_fn *const lanes[AK_OPCODE_COUNT] = {
     [AK_INT_LESS] = int_less_lanes,
     [AK_INT_LESS_EQUAL] = int_less_equal_lanes,
     [AK_SQRT] = sqrt_lanes,
+    [AK_INT_DIV] = int_div_lanes,
+    [AK_INT_FLOOR_DIV] = int_floor_div_lanes,
+    [AK_INT_MOD] = int_mod_lanes,
     [AK_RECIPROCAL] = reciprocal_lanes,
     [AK_EXP] = exp_lanes,
     [AK_LOG] = log_lanes,

@@ -49,7 +49,10 @@ typedef enum ak_opcode {
     AK_INT_NOT_EQUAL,
     AK_INT_LESS,
     AK_INT_LESS_EQUAL,
-    AK_SQRT, /* this and those below cost several times as much */
+    AK_SQRT,    /* this and those below cost several times as much */
+    AK_INT_DIV, /* these three give 0 for a divisor of 0 */
+    AK_INT_FLOOR_DIV,
+    AK_INT_MOD,
     AK_RECIPROCAL,
     AK_EXP,
     AK_LOG,

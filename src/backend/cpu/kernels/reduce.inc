@@ -278,25 +278,41 @@ static void normalize(const ak_normalization *norm, float *y, const float *x, si
     }
 }
 
+/* `vectors` of channels from the first; a lone one may be cut short to `left` lanes. */
+VF_INLINE void pool_vectors(ak_reduction kind, size_t vectors, size_t left,
+                            const ak_pooling *window, float *y, const float *x)
+{
+    vf totals[4];
+    for (size_t v = 0; v < vectors; v++)
+        totals[v] = vf_splat(identity_of(kind));
+    for (size_t plane = 0; plane < window->taps[0]; plane++) {
+        for (size_t row = 0; row < window->taps[1]; row++) {
+            const float *tap = x + plane * window->strides[0] + row * window->strides[1];
+            vf lines[4];
+            for (size_t v = 0; v < vectors; v++)
+                lines[v] = vf_splat(identity_of(kind));
+            for (size_t column = 0; column < window->taps[2]; column++)
+                for (size_t v = 0; v < vectors; v++)
+                    lines[v] = accumulate(
+                        kind, lines[v],
+                        load_up_to(tap + column * window->strides[2] + v * VF_LANES, left));
+            for (size_t v = 0; v < vectors; v++)
+                totals[v] = merge(kind, totals[v], lines[v]);
+        }
+    }
+    for (size_t v = 0; v < vectors; v++) {
+        vf total = kind == AK_REDUCE_SUM ? vf_mul(totals[v], vf_splat(window->scale)) : totals[v];
+        store_up_to(y + v * VF_LANES, kind == AK_REDUCE_SUM_SQUARE ? vf_sqrt(total) : total, left);
+    }
+}
+
 VF_INLINE void pool_as(ak_reduction kind, const ak_pooling *window, float *y, const float *x)
 {
-    for (size_t i = 0; i < window->channels; i += VF_LANES) {
-        size_t left = window->channels - i;
-        vf total = vf_splat(identity_of(kind));
-        for (size_t plane = 0; plane < window->taps[0]; plane++) {
-            for (size_t row = 0; row < window->taps[1]; row++) {
-                const float *tap = x + plane * window->strides[0] + row * window->strides[1] + i;
-                vf line = vf_splat(identity_of(kind));
-                for (size_t column = 0; column < window->taps[2]; column++)
-                    line =
-                        accumulate(kind, line, load_up_to(tap + column * window->strides[2], left));
-                total = merge(kind, total, line);
-            }
-        }
-        if (kind == AK_REDUCE_SUM)
-            total = vf_mul(total, vf_splat(window->scale));
-        store_up_to(y + i, kind == AK_REDUCE_SUM_SQUARE ? vf_sqrt(total) : total, left);
-    }
+    size_t i = 0;
+    for (; i + (size_t)4 * VF_LANES <= window->channels; i += (size_t)4 * VF_LANES)
+        pool_vectors(kind, 4, VF_LANES, window, y + i, x + i);
+    for (; i < window->channels; i += VF_LANES)
+        pool_vectors(kind, 1, window->channels - i, window, y + i, x + i);
 }
 
 static void pool(const ak_pooling *window, float *y, const float *x)

@@ -18,12 +18,29 @@ static bool is_pointwise(const ak_window *window)
     return pointwise;
 }
 
+/* conv_quantized scales its weights on each run, which costs little beside the convolution. */
+static ak_cpu_view weight_of(ak_compiler *c)
+{
+    ak_cpu_view views[3] = {ak_argument(c, AK_CONV_WEIGHT)};
+    if (!ak_op_is(c->op, "conv_quantized"))
+        return views[0];
+    for (int i = 1; i < 3; i++) {
+        ak_cpu_view vector =
+            ak_view_get(c, ak_op_arg(c->op, i == 1 ? "quant_scale" : "quant_bias"));
+        views[i] = ak_view_along(&vector, &views[0].type, 0);
+    }
+    ak_expression e = ak_expression_begin(c, &views[0].type, views, 3, 2);
+    ak_register level = ak_unary(&e, AK_TO_FLOAT, e.inputs[0]);
+    return ak_expression_end(&e, ak_ternary(&e, AK_MUL_ADD, level, e.inputs[1], e.inputs[2]),
+                             ANEKIT_FP32);
+}
+
 /* As a product, whose packed weights serve programs of any shape. */
 static ak_cpu_view emit_pointwise(ak_compiler *c, const ak_window *window, const ak_cpu_view *bias,
                                   bool channels_first)
 {
     ak_cpu_view x = ak_argument(c, AK_CONV_X);
-    ak_cpu_view weight = ak_argument(c, AK_CONV_WEIGHT);
+    ak_cpu_view weight = weight_of(c);
     weight =
         ak_reshaped(c, &weight, &(anekit_type){0, 2, {window->out_channels, window->in_channels}});
     int rank = x.type.rank;
@@ -143,7 +160,7 @@ static ak_cpu_view emit_conv(ak_compiler *c, const ak_window *window, const ak_c
     desc.transposed = transposed;
     desc.input_layout = stays_first ? AK_CHANNELS_FIRST : AK_CHANNELS_LAST;
     desc.output_layout = channels_first ? AK_CHANNELS_FIRST : AK_CHANNELS_LAST;
-    ak_cpu_view weight = ak_argument(c, AK_CONV_WEIGHT);
+    ak_cpu_view weight = weight_of(c);
     const ak_conv *plan = plan_conv(c, &desc, &weight);
     anekit_type type = ak_working_type(ak_result_type(c));
     ak_cpu_view out = ak_new_view(c, &type, channels_first ? NULL : &last);
@@ -189,9 +206,12 @@ static bool lower_conv(ak_compiler *c, const ak_call *call, int transposed)
 {
     ak_window window;
     if ((transposed ? ak_conv_transpose_window : ak_conv_window)(call, &window) != ANEKIT_OK ||
-        !ak_is_float(call->args[AK_CONV_WEIGHT]) || (!transposed && is_mostly_padding(&window)))
+        !(ak_is_float(call->args[AK_CONV_WEIGHT]) || ak_op_is(c->op, "conv_quantized")) ||
+        (!transposed && is_mostly_padding(&window)))
         return false;
-    ak_cpu_view bias = ak_dense_floats(c, call, call->args[AK_CONV_BIAS]);
+    ak_cpu_view bias = call->args[AK_CONV_BIAS] ? ak_in_lanes(c, AK_CONV_BIAS) : (ak_cpu_view){0};
+    if (bias.buffer)
+        bias = ak_cast(c, &bias, ANEKIT_FP32);
     /* Channels-last, a large image of very few channels leaves most lanes of later ops empty. */
     int64_t pixels = ak_window_volume(window.out);
     bool is_thin = window.out_channels <= THIN_CHANNELS && pixels >= THIN_PIXELS;
@@ -206,6 +226,7 @@ static bool lower_conv(ak_compiler *c, const ak_call *call, int transposed)
 
 const ak_lowering ak_convolution_lowerings[] = {
     {"conv", lower_conv, false},
+    {"conv_quantized", lower_conv, false},
     {"conv_transpose", lower_conv, true},
     {0},
 };

@@ -36,6 +36,16 @@ static bool finish(ak_expression *e, ak_register result)
     return ak_yield(c, &view);
 }
 
+/* Only its store wraps a narrow integer round, so readers must load it again. */
+static bool finish_wrapping(ak_expression *e, ak_register result)
+{
+    ak_compiler *c = e->compiler;
+    finish(e, result);
+    if (AK_DTYPE(ak_result_type(c)->dtype) & (AK_BYTES | AK_SHORTS))
+        c->barrier = c->step_count;
+    return true;
+}
+
 static bool is_known_scalar(const ak_tensor *tensor, double *value)
 {
     bool known = tensor->data && ak_count(tensor) == 1 && ak_is_float(tensor);
@@ -89,6 +99,7 @@ static bool lower_binary(ak_compiler *c, const ak_call *call, int variant)
         [AK_ADD] = AK_INT_ADD,
         [AK_SUB] = AK_INT_SUB,
         [AK_MUL] = AK_INT_MUL,
+        [AK_DIV] = AK_INT_DIV,
         [AK_MINIMUM] = AK_INT_MINIMUM,
         [AK_MAXIMUM] = AK_INT_MAXIMUM,
         [AK_EQUAL] = AK_INT_EQUAL,
@@ -98,16 +109,15 @@ static bool lower_binary(ak_compiler *c, const ak_call *call, int variant)
     };
     ak_opcode opcode = (ak_opcode)(variant & ~SWAPPED);
     if (has_int_lanes(call->args[0])) {
-        anekit_dtype result = call->results[0].type.dtype;
-        opcode = on_ints[opcode];
-        if (opcode == AK_LOAD || (result != ANEKIT_INT32 && result != ANEKIT_BOOL))
-            return false;
+        opcode = on_ints[opcode] ? on_ints[opcode] : opcode;
+    } else if (opcode >= AK_INT_DIV) {
+        return false;
     } else if (lower_with_scalar(c, call, opcode)) {
         return true;
     }
     ak_expression e = begin(c, 2);
     int first = variant & SWAPPED ? 1 : 0;
-    return finish(&e, ak_binary(&e, opcode, e.inputs[first], e.inputs[1 - first]));
+    return finish_wrapping(&e, ak_binary(&e, opcode, e.inputs[first], e.inputs[1 - first]));
 }
 
 /* x times its own sigmoid or hard sigmoid. The gate's own result is dropped unless it is read. */
@@ -182,12 +192,8 @@ static bool lower_cast(ak_compiler *c, const ak_call *call, int variant)
 
     ak_expression e = begin(c, 1);
     ak_register x = e.inputs[0];
-    if (ak_lanes_are_ints(from) && ak_lanes_are_ints(to)) {
-        finish(&e, x);
-        if (to != ANEKIT_INT32) /* only the store wraps round, so readers must load it again */
-            c->barrier = c->step_count;
-        return true;
-    }
+    if (ak_lanes_are_ints(from) && ak_lanes_are_ints(to))
+        return finish_wrapping(&e, x);
     if (ak_lanes_are_ints(from))
         x = ak_unary(&e, AK_TO_FLOAT, x);
     if (to == ANEKIT_BOOL)
@@ -268,6 +274,19 @@ FORMULA(square, ak_binary(e, AK_MUL, x, x))
 FORMULA(threshold, clamp(e, x, y, INFINITY))
 FORMULA(thresholded_relu, ak_with_constants(e, AK_ZERO_BELOW, x, y, 0))
 
+/* abs, square and sign, which the variant names by an opcode of theirs. */
+static bool lower_of_integer(ak_compiler *c, const ak_call *call, int opcode)
+{
+    if (!has_int_lanes(call->args[0]))
+        return false;
+    ak_expression e = begin(c, 1);
+    ak_register x = e.inputs[0];
+    if (opcode == AK_CLAMP)
+        return finish(&e, ak_unary(&e, AK_TO_INT, clamp(&e, ak_unary(&e, AK_TO_FLOAT, x), -1, 1)));
+    ak_register other = opcode == AK_INT_MUL ? x : ak_binary(&e, AK_INT_SUB, ak_splat(&e, 0), x);
+    return finish_wrapping(&e, ak_binary(&e, (ak_opcode)opcode, x, other));
+}
+
 static bool lower_per_channel(ak_compiler *c, const ak_call *call, int count)
 {
     (void)call;
@@ -340,6 +359,8 @@ const ak_lowering ak_elementwise_lowerings[] = {
     {"mul", lower_gated, 1},
     {"mul", lower_binary, AK_MUL},
     {"real_div", lower_binary, AK_DIV},
+    {"floor_div", lower_binary, AK_INT_FLOOR_DIV},
+    {"mod", lower_binary, AK_INT_MOD},
     {"minimum", lower_binary, AK_MINIMUM},
     {"maximum", lower_binary, AK_MAXIMUM},
     {"equal", lower_binary, AK_EQUAL},
@@ -386,6 +407,9 @@ const ak_lowering ak_elementwise_lowerings[] = {
     {"square", lower_square},
     {"threshold", lower_threshold},
     {"thresholded_relu", lower_thresholded_relu},
+    {"abs", lower_of_integer, AK_INT_MAXIMUM},
+    {"sign", lower_of_integer, AK_CLAMP},
+    {"square", lower_of_integer, AK_INT_MUL},
     {"prelu", lower_per_channel, 2},
     {"softplus_parametric", lower_per_channel, 3},
     {"quantize", lower_quantization, true},

@@ -10,6 +10,7 @@ typedef struct eval_step {
     ak_call call;
     patch *patches;
     size_t patch_count;
+    ak_float_eval_fn *eval; /* replaces the descriptor's unless NULL */
 } eval_step;
 
 /* The declared types were only the program's word for what the data would bring. */
@@ -35,7 +36,7 @@ static anekit_status run_eval(void *data, ak_run *run)
     step->call.diags = run->diags;
     if (step->call.op->is_dynamic)
         AK_TRY(check_types(&step->call));
-    return ak_call_eval(&step->call);
+    return step->eval ? step->eval(&step->call, run->cpu) : ak_call_eval(&step->call);
 }
 
 static void add_patch(ak_compiler *c, eval_step *step, ak_tensor *tensor, ak_ref address)
@@ -50,7 +51,7 @@ static anekit_dtype eval_dtype(anekit_dtype declared, anekit_dtype stored)
     return declared == ANEKIT_FP16 && stored == ANEKIT_FP32 ? stored : declared;
 }
 
-static ak_cpu_view *gather_arguments(ak_compiler *c, size_t *count)
+static ak_cpu_view *gather_arguments(ak_compiler *c, bool widens_first, size_t *count)
 {
     ak_cpu_view *views = NULL;
     for (size_t param = 0; c->op->def->params[param].name; param++) {
@@ -58,6 +59,8 @@ static ak_cpu_view *gather_arguments(ak_compiler *c, size_t *count)
             const ak_value *value = c->op->args[param].values[i];
             anekit_dtype dtype =
                 eval_dtype(value->tensor.type.dtype, ak_view_get(c, value).type.dtype);
+            if (widens_first && param == 0)
+                dtype = ANEKIT_FP32;
             ak_cpu_view view = ak_require_value(c, value, dtype, NULL);
             ak_compiler_check(c, AK_PUSH(&c->call_arena, views, *count, view));
         }
@@ -65,16 +68,17 @@ static ak_cpu_view *gather_arguments(ak_compiler *c, size_t *count)
     return views;
 }
 
-void ak_lower_to_eval(ak_compiler *c, const ak_call *call)
+void ak_lower_to_floats(ak_compiler *c, const ak_call *call, const char *name,
+                        ak_float_eval_fn *eval)
 {
     size_t count = 0;
-    const ak_cpu_view *view = gather_arguments(c, &count);
+    const ak_cpu_view *view = gather_arguments(c, eval != NULL, &count);
     ak_tensor *tensor = ak_plan_alloc(c, count + call->result_count + 1, sizeof *tensor);
     if (!tensor)
         return;
     if (!c->plan->scratch.chunk) /* enough for small ops; others make it grow in the first run */
         ak_compiler_check(c, ak_arena_alloc(&c->plan->scratch, 1, 1024) != NULL);
-    eval_step step = {.call = *call};
+    eval_step step = {.call = *call, .eval = eval};
     for (int param = 0; view && param < AK_MAX_PARAMS; param++) {
         step.call.args[param] = call->counts[param] ? tensor : NULL;
         for (size_t i = 0; i < call->counts[param]; i++, tensor++, view++) {
@@ -87,13 +91,20 @@ void ak_lower_to_eval(ak_compiler *c, const ak_call *call)
     for (size_t i = 0; i < call->result_count; i++, tensor++) {
         const ak_value *value = c->op->results[i];
         *tensor = value->tensor;
-        if (c->values[value->id].rounding != AK_ROUND_EVERYTHING && !ak_op_is(c->op, "cast"))
+        if (eval)
+            tensor->type.dtype = ANEKIT_FP32;
+        else if (c->values[value->id].rounding != AK_ROUND_EVERYTHING && !ak_op_is(c->op, "cast"))
             tensor->type.dtype = eval_dtype(tensor->type.dtype, ANEKIT_FP32);
         ak_cpu_view result = ak_new_view(c, &tensor->type, NULL);
         add_patch(c, &step, tensor, ak_writes(c, &result));
         ak_bind(c, value, &result);
     }
-    AK_EMIT(c, "eval", run_eval, step);
+    AK_EMIT(c, name, run_eval, step);
+}
+
+void ak_lower_to_eval(ak_compiler *c, const ak_call *call)
+{
+    ak_lower_to_floats(c, call, "eval", NULL);
 }
 
 typedef struct exchange {

@@ -5,7 +5,8 @@ static const ak_lowering *const families[] = {
     ak_elementwise_lowerings, ak_movement_lowerings,    ak_slice_lowerings,
     ak_gather_lowerings,      ak_attention_lowerings,   ak_product_lowerings,
     ak_filter_lowerings,      ak_convolution_lowerings, ak_reduction_lowerings,
-    ak_spatial_lowerings,     ak_recurrent_lowerings,
+    ak_shift_lowerings,       ak_spatial_lowerings,     ak_sort_lowerings,
+    ak_scan_lowerings,        ak_warp_lowerings,        ak_recurrent_lowerings,
 };
 
 bool ak_known_from(const ak_call *call, int first)
@@ -30,6 +31,31 @@ ak_cpu_view ak_dense_floats(ak_compiler *c, const ak_call *call, const ak_tensor
     if (!tensor)
         return (ak_cpu_view){0};
     return ak_require_value(c, ak_value_of(call, tensor), ANEKIT_FP32, NULL);
+}
+
+ak_cpu_view ak_cast(ak_compiler *c, const ak_cpu_view *view, anekit_dtype dtype)
+{
+    if (view->type.dtype == dtype)
+        return *view;
+    ak_expression e = ak_expression_begin(c, &view->type, view, 1, 1);
+    bool to_float = ak_lanes_are_ints(view->type.dtype) && !ak_lanes_are_ints(dtype);
+    return ak_expression_end(&e, to_float ? ak_unary(&e, AK_TO_FLOAT, e.inputs[0]) : e.inputs[0],
+                             dtype);
+}
+
+ak_cpu_view ak_in_lanes(ak_compiler *c, int param)
+{
+    ak_cpu_view view = ak_argument(c, param);
+    if (!ak_lanes_are_ints(view.type.dtype))
+        return ak_require_value(c, c->op->args[param].values[0], ANEKIT_FP32, NULL);
+    view = ak_cast(c, &view, ANEKIT_INT32);
+    return ak_require(c, &view, ANEKIT_INT32, NULL);
+}
+
+int ak_op_axis(const ak_op *op, int rank)
+{
+    int axis = (int)ak_op_int(op, "axis");
+    return axis < 0 ? axis + rank : axis;
 }
 
 typedef struct survey {

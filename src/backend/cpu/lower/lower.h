@@ -20,7 +20,8 @@ typedef struct ak_lowering {
 extern const ak_lowering ak_elementwise_lowerings[], ak_movement_lowerings[], ak_slice_lowerings[],
     ak_gather_lowerings[], ak_product_lowerings[], ak_filter_lowerings[],
     ak_convolution_lowerings[], ak_reduction_lowerings[], ak_spatial_lowerings[],
-    ak_recurrent_lowerings[], ak_attention_lowerings[];
+    ak_recurrent_lowerings[], ak_attention_lowerings[], ak_sort_lowerings[], ak_scan_lowerings[],
+    ak_shift_lowerings[], ak_warp_lowerings[];
 
 void ak_lower_block(ak_compiler *c, const ak_block *block);
 
@@ -34,6 +35,19 @@ void ak_lower_loop(ak_compiler *c);
 /* The two ways in which any op can run: `eval` on planned memory, and the interpreter. */
 void ak_lower_to_eval(ak_compiler *c, const ak_call *call);
 void ak_lower_to_interpreter(ak_compiler *c);
+
+/* As ak_lower_to_eval, but with other code, for which argument 0 and the results are fp32. */
+typedef anekit_status ak_float_eval_fn(ak_call *call, const ak_cpu *cpu);
+void ak_lower_to_floats(ak_compiler *c, const ak_call *call, const char *name,
+                        ak_float_eval_fn *eval);
+
+/* The view itself, or a copy in a dtype that holds its values: from an integer to another or to a
+ * float, or between floats. */
+ak_cpu_view ak_cast(ak_compiler *c, const ak_cpu_view *view, anekit_dtype dtype);
+/* An argument as dense, row-major fp32 or int32. */
+ak_cpu_view ak_in_lanes(ak_compiler *c, int param);
+/* The op's `axis`, counted from the start. */
+int ak_op_axis(const ak_op *op, int rank);
 
 /* The memory in which the op is to update its argument 0: that value's own, its state's, or else a
  * copy. */

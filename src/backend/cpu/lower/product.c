@@ -177,13 +177,20 @@ ak_cpu_view ak_emit_linear(ak_compiler *c, const ak_cpu_view *x, const ak_cpu_vi
     return ak_view_permute(&out, &order);
 }
 
+/* An integer operand of a product of floats is widened. */
+static ak_cpu_view float_argument(ak_compiler *c, int param)
+{
+    ak_cpu_view view = ak_argument(c, param);
+    return ak_lanes_are_ints(view.type.dtype) ? ak_cast(c, &view, ANEKIT_FP32) : view;
+}
+
 static bool lower_linear(ak_compiler *c, const ak_call *call, int variant)
 {
     (void)variant;
-    if (!ak_is_float(call->args[0]) || !ak_is_float(call->args[1]))
+    if (!ak_is_float(&call->results[0]) || (call->args[2] && !ak_is_float(call->args[2])))
         return false;
-    ak_cpu_view x = ak_argument(c, 0);
-    ak_cpu_view weight = ak_argument(c, 1);
+    ak_cpu_view x = float_argument(c, 0);
+    ak_cpu_view weight = float_argument(c, 1);
     ak_cpu_view bias = ak_dense_floats(c, call, call->args[2]);
     ak_cpu_view out = ak_emit_linear(c, &x, &weight, &bias);
     return ak_yield(c, &out);
@@ -220,11 +227,11 @@ static ak_cpu_view multiply(ak_compiler *c, const ak_cpu_view *a, const ak_cpu_v
 static bool lower_matmul(ak_compiler *c, const ak_call *call, int variant)
 {
     (void)variant;
-    if (!ak_is_float(call->args[0]) || !ak_is_float(call->args[1]))
+    if (!ak_is_float(&call->results[0]))
         return false;
     ak_cpu_view sides[2];
     for (int side = 0; side < 2; side++) {
-        ak_cpu_view view = ak_argument(c, side);
+        ak_cpu_view view = float_argument(c, side);
         if (view.type.rank == 1) {
             anekit_type matrix = {view.type.dtype, 2, {1, 1}};
             matrix.dims[1 - side] = view.type.dims[0];

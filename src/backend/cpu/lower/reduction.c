@@ -14,6 +14,7 @@ typedef struct reduce_step {
     ak_reduction kind;
     ak_ref y, x;
     size_t outer, length, inner;
+    const ak_reducer *reducers;
 } reduce_step;
 
 static size_t column_blocks(const reduce_step *step)
@@ -26,7 +27,7 @@ static void reduce_part(const void *context, size_t begin, size_t end, size_t th
     (void)thread;
     const ak_task *task = context;
     const reduce_step *step = task->step;
-    const ak_reducer *reducer = &task->kernels->reducers[step->kind];
+    const ak_reducer *reducer = &step->reducers[step->kind];
     const float *x = ak_at(step->x);
     float *y = ak_at(step->y);
     size_t kept = step->kind == AK_REDUCE_SOFTMAX ? step->length : 1;
@@ -69,7 +70,9 @@ static ak_cpu_view emit_reduce(ak_compiler *c, ak_reduction kind, const ak_cpu_v
                         ak_reads(c, x),
                         (size_t)ak_dims_product(&stored, 0, first),
                         (size_t)ak_dims_product(&stored, first, end),
-                        (size_t)ak_dims_product(&stored, end, stored.rank)};
+                        (size_t)ak_dims_product(&stored, end, stored.rank),
+                        x->type.dtype == ANEKIT_INT32 ? ak_integer_reducers
+                                                      : c->cpu->kernels->reducers};
     AK_EMIT(c, kind == AK_REDUCE_SOFTMAX ? "softmax" : "reduce", run_reduce, step);
     return y;
 }
@@ -78,7 +81,7 @@ static ak_cpu_view dense_in_own_order(ak_compiler *c, ak_order *order)
 {
     ak_cpu_view x = ak_argument(c, 0);
     *order = ak_view_order(&x);
-    return ak_require_value(c, c->op->args[0].values[0], ANEKIT_FP32, order);
+    return ak_require_value(c, c->op->args[0].values[0], ak_working_type(&x.type).dtype, order);
 }
 
 /* One pass for each run of adjacent axes, from the innermost. */
@@ -112,7 +115,9 @@ enum {
 static bool lower_reduce(ak_compiler *c, const ak_call *call, int variant)
 {
     uint32_t axes = 0;
-    if (!ak_is_float(call->args[0]) || ak_reduce_axes(call, &axes) != ANEKIT_OK)
+    bool suits_ints = call->args[0]->type.dtype == ANEKIT_INT32 && variant <= KIND_BITS &&
+                      ak_integer_reducers[variant].rows;
+    if (!(ak_is_float(call->args[0]) || suits_ints) || ak_reduce_axes(call, &axes) != ANEKIT_OK)
         return false;
     ak_cpu_view y = reduce_axes(c, (ak_reduction)(variant & KIND_BITS), axes);
     y = ak_reshaped(c, &y, ak_result_type(c));

@@ -85,7 +85,8 @@ static void trace_state(analysis *a, const ak_op *op)
     }
     const ak_value *source = op->args[0].count ? op->args[0].values[0] : NULL;
     if (source && source->block &&
-        (ak_op_is(op, "cast") || ak_op_is(op, "slice_update") || ak_op_is(op, "scatter"))) {
+        (ak_op_is(op, "cast") || ak_op_is(op, "slice_update") || ak_op_is(op, "scatter") ||
+         ak_op_is(op, "scatter_nd") || ak_op_is(op, "scatter_along_axis"))) {
         a->values[source->id].next_in_state = state;
         a->states[source->id] = write;
     }
