@@ -59,6 +59,8 @@ anekit_value *ak_net_normalize(ak_net *net, const ak_llm_param *gain, anekit_val
     if (centres)
         x = ak_net_binary(net, "sub", x, reduce_rows(net, "reduce_mean", x));
     anekit_value *least = number(net, fmax(sqrt(epsilon), 0x1p-24));
+    if (net->stream_factor && !is_head_norm)
+        least = ak_net_binary(net, "mul", net->stream_factor, least);
     anekit_value *peak = reduce_rows(net, "reduce_max", ANEKIT_OP(b, "abs", {"x", x}));
     peak = ak_net_binary(net, "maximum", peak, least);
     anekit_value *root = ak_net_binary(net, "real_div", least, peak);

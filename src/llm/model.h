@@ -34,6 +34,8 @@ struct ak_net {
     bool guards_norms;
     /* By how much the caller keeps the residual stream scaled, for the norms' epsilon; 0: 1. */
     double stream_scale;
+    /* With guards_norms: a further factor of that scale, known only at run time; or NULL. */
+    anekit_value *stream_factor;
 
     void *context;
     /* The parameter in its stored shape and the net's dtype: a constant or an input. It is asked

@@ -1,10 +1,13 @@
 """The training engine on cpu and ref, against PyTorch and PEFT."""
 
+import sys
+
 import numpy as np
 import peft
 import pytest
 import torch
 import transformers
+from safetensors.torch import save_file
 from train_harness import (
     CONFIGS,
     IGNORE,
@@ -132,3 +135,29 @@ def test_scratch_weights_are_drawn_as_transformers_draws_them(driver, family):
         assert ours.std() == pytest.approx(theirs.std(), rel=0.1), name
         assert ours.mean() == pytest.approx(theirs.mean(), abs=0.003), name
         assert np.mean(ours**4) == pytest.approx(np.mean(theirs**4), rel=0.4), name
+
+
+@pytest.mark.slow
+def test_lora_at_qwen3_0_6b_stays_under_6_gb(driver, tmp_path):
+    config = transformers.Qwen3Config(
+        vocab_size=151936, hidden_size=1024, intermediate_size=3072, num_hidden_layers=28,
+        num_attention_heads=16, num_key_value_heads=8, head_dim=128, tie_word_embeddings=True,
+    )  # fmt: skip
+    with torch.device("meta"):
+        shapes = transformers.AutoModelForCausalLM.from_config(config).named_parameters()
+    block = (0.02 * torch.randn(999_983)).bfloat16()
+    weights = {
+        name: block.repeat(p.numel() // len(block) + 1)[: p.numel()].view(p.shape) + (p.dim() == 1)
+        for name, p in shapes
+    }
+    config.save_pretrained(tmp_path)
+    save_file(weights, tmp_path / "model.safetensors")
+    del weights
+    batches = random_batches(config.vocab_size, 1, 1, 1024)
+    run = driver(tmp_path, train=batches, rank=16, lr=1e-4, plan=1, saves=False)
+    (tmp_path / "model.safetensors").unlink()
+    peak = run.figures["max_rss"] * (1 if sys.platform == "darwin" else 1024)
+    print(run.figures)
+    assert 11 < run.losses[0] < 13
+    assert peak < 6e9
+    assert run.figures["plan"]["memory_bytes"] == pytest.approx(peak, rel=0.15)

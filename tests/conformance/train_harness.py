@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 import torch
@@ -54,7 +55,7 @@ def seeded_model(config, *, disturbed=True):
 
 
 def random_batches(vocabulary, steps, batch, seq):
-    """[steps, 2, batch, seq]. Few ids occur, so there is something to learn; prompts are ignored."""
+    """[steps, 2, batch, seq]. Few ids occur, which can be learnt. Prompts are ignored."""
     rng = np.random.default_rng(1)
     ids = rng.choice(np.linspace(0, vocabulary - 1, 40).astype(int), (steps, batch, seq + 1))
     targets = np.where(np.arange(seq) < rng.integers(0, seq // 2, (steps, batch, 1)), IGNORE, 0)
@@ -68,8 +69,6 @@ def text_batches(ids, steps, batch, seq):
 
 def real_text():
     """English prose that every Python has."""
-    from pydoc_data.topics import topics  # noqa: PLC0415
-
     return " ".join(" ".join(topics[name] for name in sorted(topics)).split())
 
 

@@ -27,12 +27,14 @@ anekit_status ak_slots_refresh(ak_engine *engine, ak_slots *slots, anekit_diags 
 {
     for (size_t i = 0; i < slots->count; i++) {
         ak_slot *slot = &slots->items[i];
-        if (!slot->is_stale)
+        float factor = slot->parameter->feeds_stream ? ak_stream_factor(engine) : 1;
+        if (!slot->is_copy || (!slot->is_stale && slot->factor == factor))
             continue;
         anekit_dtype dtype = slot->parameter->dtype;
         const char *data = slot->parameter->data;
         AK_TRY(ak_upload(engine, slot->weight, dtype,
-                         data + slot->port->first * anekit_dtype_bits(dtype) / 8, 1, diags));
+                         data + slot->port->first * anekit_dtype_bits(dtype) / 8, factor, diags));
+        slot->factor = factor;
         slot->is_stale = false;
     }
     return ANEKIT_OK;
@@ -82,6 +84,10 @@ anekit_status ak_stage_start(ak_engine *engine, ak_stage *stage, int32_t seed_ex
             AK_TRY(anekit_request_bind(stage->request, slot->port->gradient,
                                        destination(stage, slot), diags));
     }
+    float stream_factor = ak_stream_factor(engine);
+    /* A backward stage has its forward stage's. */
+    if (engine->is_scaled && stage->graph != &engine->graphs[AK_GRAPH_BACKWARD])
+        AK_TRY(ak_stage_write(engine, stage, AK_PORT_STREAM_FACTOR, &stream_factor, 1, diags));
     ak_scales_begin(&stage->scales, seed_exponent);
     return launch(engine, stage, diags);
 }
@@ -104,13 +110,16 @@ static anekit_status repeat(ak_engine *engine, ak_stage *stage, ak_verdict verdi
     return ak_stage_wait(stage, diags);
 }
 
-anekit_status ak_stage_settle(ak_engine *engine, ak_stage *stage, anekit_diags *diags)
+anekit_status ak_stage_settle(ak_engine *engine, ak_stage *stage, bool *overflows,
+                              anekit_diags *diags)
 {
     AK_TRY(ak_stage_wait(stage, diags));
     for (int repeats = 0; engine->is_scaled; repeats++) {
         AK_TRY(ak_stage_read(engine, stage, AK_PORT_RANGES, stage->readings, 1, diags));
         ak_verdict verdict = ak_scales_judge(&stage->scales, stage->readings);
-        if (verdict == AK_SCALES_GOOD)
+        if (overflows)
+            *overflows = verdict == AK_SCALES_HOPELESS;
+        if (verdict == AK_SCALES_GOOD || (overflows && *overflows))
             break;
         AK_TRY(repeat(engine, stage, verdict, repeats, diags));
     }
@@ -153,8 +162,8 @@ anekit_status ak_stage_collect(ak_engine *engine, ak_stage *stage, ak_stage *suc
         int32_t exponent = slot->site < 0 ? ak_stage_exponent(engine, stage)
                                           : stage->scales.exponents[1 + slot->site];
         float *total = engine->gradients + slot->parameter->offset + slot->port->first;
-        AK_TRY(ak_download(engine, slot->partial, total, ldexpf(engine->host_factor, -exponent),
-                           stage->adds, diags));
+        float factor = ldexpf(engine->host_factor, -exponent) * (slot->is_copy ? slot->factor : 1);
+        AK_TRY(ak_download(engine, slot->partial, total, factor, stage->adds, diags));
     }
     return ANEKIT_OK;
 }
@@ -163,6 +172,11 @@ void ak_stage_end(const ak_engine *engine, ak_stage *stage)
 {
     if (engine->is_scaled)
         ak_scales_end(&stage->scales);
+}
+
+float ak_stream_factor(const ak_engine *engine)
+{
+    return ldexpf(1, engine->exponents[0]);
 }
 
 int32_t ak_stage_exponent(const ak_engine *engine, const ak_stage *stage)

@@ -113,6 +113,9 @@ static void begin(recorder *r, ak_engine *engine, ak_graph_kind kind, size_t bat
     r->net = (ak_net){anekit_builder_create(), &engine->model, engine->dtype, (int64_t)batch,
                       (int64_t)length};
     r->net.guards_norms = engine->chip != NULL;
+    if (engine->is_scaled)
+        r->net.stream_factor = anekit_builder_input(r->net.builder, AK_PORT_STREAM_FACTOR,
+                                                    &(anekit_type){engine->dtype, 1, {1}});
     r->net.context = r;
     r->net.weight = weight;
     r->net.project = project;
@@ -200,7 +203,6 @@ static anekit_status build_layer(ak_engine *engine, anekit_diags *diags)
     ak_graph *forward = &engine->graphs[AK_GRAPH_FORWARD];
     ak_graph *backward = &engine->graphs[AK_GRAPH_BACKWARD];
     backward->weights = forward->weights;
-    /* The chip is slower at elementwise work than at storing its result. */
     ak_saving saving = engine->options.recompute ? AK_SAVE_NOTHING : AK_SAVE_COSTLY;
     anekit_status status =
         ak_split_backward(joint->funcs[0], 1, saving, &forward->module, &backward->module, diags);

@@ -71,7 +71,7 @@ static anekit_status run_chunk(ak_engine *engine, ak_stage *stage, const chunk *
     if (trains)
         AK_TRY(ak_stage_write(engine, stage, AK_PORT_SEED, engine->scratch, 1, diags));
     AK_TRY(ak_stage_start(engine, stage, 0, diags));
-    AK_TRY(ak_stage_settle(engine, stage, diags));
+    AK_TRY(ak_stage_settle(engine, stage, NULL, diags));
     AK_TRY(add_losses(engine, stage, part, loss_sum, diags));
     if (trains) {
         AK_TRY(ak_stage_collect(engine, stage, NULL, diags));

@@ -89,6 +89,11 @@ static bool list_targets(ak_engine *engine, const bool *chosen)
     return true;
 }
 
+static bool feeds_stream(const ak_llm_param *param)
+{
+    return param->role == AK_ROLE_OUTPUT || param->role == AK_ROLE_DOWN;
+}
+
 static ak_parameter *add_adapter(ak_engine *engine, const ak_llm_param *matrix, char letter,
                                  size_t stride)
 {
@@ -102,6 +107,7 @@ static ak_parameter *add_adapter(ak_engine *engine, const ak_llm_param *matrix, 
          2,
          {letter == 'A' ? rank : matrix->outputs, letter == 'A' ? matrix->inputs : rank}},
         .stride = stride,
+        .feeds_stream = letter == 'B' && feeds_stream(matrix),
         .is_trained = true,
         .dtype = ANEKIT_FP32};
     adapter->count = anekit_type_count(&adapter->type);
@@ -150,6 +156,7 @@ anekit_status ak_parameters_list(ak_engine *engine, anekit_diags *diags)
             param->type,
             anekit_type_count(&param->type),
             param->layer == AK_NO_LAYER ? 0 : model->per_layer,
+            .feeds_stream = feeds_stream(param),
             .is_trained = is_whole,
             .dtype = weights && !is_whole ? weights->tensors[i].type.dtype : ANEKIT_FP32};
     }
@@ -211,8 +218,7 @@ static void initialise(const ak_engine *engine, const ak_llm_param *param, float
     const ak_llm_config *config = &engine->model.config;
     const ak_parameter *parameter = &engine->parameters[param->index];
     double spread = config->initializer_range;
-    if (config->family == AK_LLM_GPT2 &&
-        (param->role == AK_ROLE_OUTPUT || param->role == AK_ROLE_DOWN))
+    if (config->family == AK_LLM_GPT2 && feeds_stream(param))
         spread /= sqrt(2.0 * (double)config->layers);
     if (param->type.rank > 1)
         draw(engine, parameter, values, spread, false);

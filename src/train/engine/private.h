@@ -14,6 +14,7 @@
 #define AK_PORT_Y "y"
 #define AK_PORT_DX AK_PORT_X AK_GRADIENT_SUFFIX
 #define AK_PORT_SEED "seed" /* a layer's dy; in the head, each row's share of the loss */
+#define AK_PORT_STREAM_FACTOR "stream_factor"
 #define AK_PORT_SCORE_SCALE "score_scale"
 #define AK_PORT_TARGETS "targets" /* the head's row of each target */
 #define AK_PORT_DTARGETS AK_PORT_TARGETS AK_GRADIENT_SUFFIX
@@ -32,6 +33,7 @@ typedef struct ak_parameter {
     size_t stride; /* to the same parameter of the next layer; 0 outside the layers */
     struct ak_parameter *lora_a, *lora_b;
 
+    bool feeds_stream; /* it is a factor of what is added to the residual stream */
     bool is_trained;
     size_t offset; /* if so, in the engine's arrays */
     anekit_dtype dtype;
@@ -75,6 +77,7 @@ typedef struct ak_slot {
     anekit_buffer *weight;
     bool is_copy;           /* else the buffer is the parameter's own memory */
     bool is_stale;          /* the copy is older than the parameter */
+    float factor;           /* by which the copy is multiplied */
     anekit_buffer *total;   /* the accumulated gradient itself, where the device can write that */
     anekit_buffer *partial; /* for a gradient that the host adds; layers take turns with it */
     int site;               /* that gives the gradient, or -1 */
@@ -128,7 +131,8 @@ struct ak_engine {
     ak_layer_stages *stages;
     ak_slots head_slots;
     ak_stage head, loss;
-    /* Of all stages: as the last update left them, and as they have moved since. */
+    /* Of all stages: as the last update left them, and as they have moved since. The first
+     * is that at which the residual stream is held. */
     int32_t *saved_exponents, *exponents;
     size_t exponent_count;
 
@@ -187,8 +191,10 @@ anekit_status ak_stage_read(ak_engine *engine, ak_stage *stage, const char *port
 anekit_status ak_slots_refresh(ak_engine *engine, ak_slots *slots, anekit_diags *diags);
 anekit_status ak_stage_start(ak_engine *engine, ak_stage *stage, int32_t seed_exponent,
                              anekit_diags *diags);
-/* Waits, and repeats the run until its scales suit it. */
-anekit_status ak_stage_settle(ak_engine *engine, ak_stage *stage, anekit_diags *diags);
+/* Waits, and repeats the run until its scales suit it. If none do, that is an error, unless there
+ * is an `overflows` to set. */
+anekit_status ak_stage_settle(ak_engine *engine, ak_stage *stage, bool *overflows,
+                              anekit_diags *diags);
 /* Adds the weights' gradients to the engine's, while `successor`, which may be NULL, runs. */
 anekit_status ak_stage_collect(ak_engine *engine, ak_stage *stage, ak_stage *successor,
                                anekit_diags *diags);
@@ -196,6 +202,8 @@ void ak_stage_end(const ak_engine *engine, ak_stage *stage);
 anekit_status ak_stage_wait(ak_stage *stage, anekit_diags *diags);
 /* At which a settled stage holds its gradients. */
 int32_t ak_stage_exponent(const ak_engine *engine, const ak_stage *stage);
+
+float ak_stream_factor(const ak_engine *engine);
 
 /* head.c: from the last layer's output to the loss and, if `trains`, to that layer's seed. */
 anekit_status ak_head_run(ak_engine *engine, const ak_engine_batch *batch, bool trains,

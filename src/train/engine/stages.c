@@ -134,7 +134,7 @@ static anekit_status allocate_arrays(ak_engine *engine, anekit_diags *diags)
     const ak_graph *graphs = engine->graphs;
     size_t in_layer = ak_scale_count(&graphs[AK_GRAPH_FORWARD].scaling) +
                       ak_scale_count(&graphs[AK_GRAPH_BACKWARD].scaling);
-    size_t count = engine->layers * in_layer + ak_scale_count(&graphs[AK_GRAPH_HEAD].scaling);
+    size_t count = 1 + engine->layers * in_layer + ak_scale_count(&graphs[AK_GRAPH_HEAD].scaling);
     engine->exponent_count = count;
     engine->exponents = AK_NEW(&engine->arena, int32_t, count);
     engine->saved_exponents = AK_NEW(&engine->arena, int32_t, count);
@@ -158,7 +158,7 @@ anekit_status ak_stages_create(ak_engine *engine, anekit_diags *diags)
     for (int kind = 0; kind < AK_GRAPH_COUNT; kind++, engine->counts.compiles++)
         AK_TRY(anekit_device_compile(engine->options.device, engine->graphs[kind].module, NULL,
                                      &engine->graphs[kind].program, diags));
-    size_t next = 0;
+    size_t next = 1;
     for (size_t i = 0; i < engine->layers; i++) {
         ak_layer_stages *stages = &engine->stages[i];
         int64_t layer = (int64_t)i;

@@ -1,6 +1,8 @@
 /* What checkpoints and finished models are written from. */
 #include "train/engine/private.h"
 
+#define MAX_SAVED_EXPONENT 1000
+
 static bool add_tensor(ak_engine *engine, ak_engine_tensor tensor)
 {
     return tensor.name && AK_PUSH(&engine->arena, engine->state, engine->state_count, tensor);
@@ -59,6 +61,12 @@ anekit_status ak_engine_state_changed(ak_engine *engine, anekit_diags *diags)
         return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-checkpoint", NULL,
                        "'adam_updates' is %lld, which is no count of updates",
                        (long long)engine->updates);
+    for (size_t i = 0; i < engine->exponent_count; i++)
+        if (engine->saved_exponents[i] < -MAX_SAVED_EXPONENT ||
+            engine->saved_exponents[i] > MAX_SAVED_EXPONENT)
+            return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-checkpoint", NULL,
+                           "'scale_exponents' holds %d, which is beyond any scale",
+                           (int)engine->saved_exponents[i]);
     ak_engine_rewind(engine);
     ak_stages_mark_stale(engine);
     return ANEKIT_OK;

@@ -3,6 +3,10 @@
 
 #include <math.h>
 
+/* Any lower, and ordinary weights and embeddings would be subnormal in fp16. */
+#define LEAST_STREAM_EXPONENT (-8)
+#define STREAM_STEP 2
+
 static anekit_status check_batch(const ak_engine *engine, const ak_engine_batch *batch,
                                  size_t *counted, anekit_diags *diags)
 {
@@ -31,22 +35,34 @@ static anekit_status look_up(ak_engine *engine, const int32_t *tokens, anekit_di
         if (positions)
             ak_parameter_read(engine, positions, i % engine->options.seq * width, width, row, true);
     }
-    return ak_stage_write(engine, &engine->stages[0].forward, AK_PORT_X, engine->stream, 1, diags);
+    return ak_stage_write(engine, &engine->stages[0].forward, AK_PORT_X, engine->stream,
+                          ak_stream_factor(engine), diags);
 }
 
-static anekit_status run_forward(ak_engine *engine, const int32_t *tokens, anekit_diags *diags)
+static anekit_status run_layers(ak_engine *engine, bool *overflows, anekit_diags *diags)
 {
-    AK_TRY(look_up(engine, tokens, diags));
-    for (size_t i = 0; i < engine->layers; i++) {
+    for (size_t i = 0; i < engine->layers && !(overflows && *overflows); i++) {
         ak_stage *stage = &engine->stages[i].forward;
         AK_TRY(ak_stage_start(engine, stage, 0, diags));
-        ak_slots *next =
-            i + 1 < engine->layers ? &engine->stages[i + 1].slots : &engine->head_slots;
-        AK_TRY(ak_slots_refresh(engine, next, diags));
-        AK_TRY(ak_stage_settle(engine, stage, diags));
+        bool is_last = i + 1 == engine->layers;
+        AK_TRY(ak_slots_refresh(
+            engine, is_last ? &engine->head_slots : &engine->stages[i + 1].slots, diags));
+        AK_TRY(ak_stage_settle(engine, stage, overflows, diags));
         ak_stage_end(engine, stage);
     }
     return ANEKIT_OK;
+}
+
+/* Only norms read the residual stream, so all of it can be held smaller where it would overflow. */
+static anekit_status run_forward(ak_engine *engine, const int32_t *tokens, anekit_diags *diags)
+{
+    for (;; engine->exponents[0] -= STREAM_STEP) {
+        bool overflows = false, can_shrink = engine->exponents[0] > LEAST_STREAM_EXPONENT;
+        AK_TRY(look_up(engine, tokens, diags));
+        AK_TRY(run_layers(engine, can_shrink ? &overflows : NULL, diags));
+        if (!overflows)
+            return ANEKIT_OK;
+    }
 }
 
 /* Where a layer's gradients begin. Those of the tables come before, and the head's after. */
@@ -85,7 +101,7 @@ static anekit_status scatter_to_tables(ak_engine *engine, const int32_t *tokens,
     if (!engine->has_gradients && positions)
         memset(engine->gradients + positions->offset, 0, positions->count * sizeof(float));
     AK_TRY(ak_stage_read(engine, &engine->stages[0].backward, AK_PORT_DX, engine->stream,
-                         ldexpf(engine->host_factor, -exponent), diags));
+                         ldexpf(engine->host_factor * ak_stream_factor(engine), -exponent), diags));
     size_t width = engine->width;
     for (size_t i = 0; i < engine->rows; i++) {
         const float *row = engine->stream + i * width;
@@ -114,7 +130,7 @@ static anekit_status run_backward(ak_engine *engine, const ak_engine_batch *batc
     for (size_t i = engine->layers; i-- > 0;) {
         ak_stage *stage = &engine->stages[i].backward;
         ak_stage *successor = i > 0 ? &engine->stages[i - 1].backward : NULL;
-        AK_TRY(ak_stage_settle(engine, stage, diags));
+        AK_TRY(ak_stage_settle(engine, stage, NULL, diags));
         exponent = ak_stage_exponent(engine, stage);
         if (successor && engine->chip)
             AK_TRY(start_backward(engine, successor, exponent, diags));
