@@ -156,13 +156,10 @@ static int conclude(train_report *report, anekit_status status, const char *out)
     if (report->is_silent)
         return code;
     if (status == ANEKIT_OK)
-        cli_note(cli,
-                 "saved the model in %s%s; try it with: anekit generate --model %s --prompt ...",
-                 out,
-                 info->trained_parameters != info->parameters ? ", and the adapter in its "
-                                                                "folder 'adapter'"
-                                                              : "",
-                 out);
+        cli_note(cli, "saved the model in %s%s", out,
+                 info->trained_parameters != info->parameters
+                     ? ", and the adapter in its folder 'adapter'"
+                     : "");
     else if (info->saved_step == 0)
         cli_note(cli, "stopped after %" PRIu64 " updates, and nothing was saved", info->step);
     else if (status == ANEKIT_ERROR_CANCELLED)

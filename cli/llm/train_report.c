@@ -166,7 +166,8 @@ bool train_show_update(void *context, const anekit_train_update *update)
 {
     train_report *report = context;
     const anekit_train_info *info = report->info;
-    double weight = 1 / fmin((double)++report->updates, AVERAGED_UPDATES);
+    /* The first update also touches its memory for the first time, so the second replaces it. */
+    double weight = 1 / fmin(fmax((double)report->updates++, 1), AVERAGED_UPDATES);
     report->update_ms += weight * (update->ms - report->update_ms);
     report->loss +=
         (update->loss - report->loss) / fmin((double)++report->losses, AVERAGED_UPDATES);

@@ -227,11 +227,11 @@ static anekit_status read_line(record_reader *reader, const ak_text *line)
     if (status == ANEKIT_OK) {
         status = read_record(reader, record);
         json_decref(record);
-    }
-    if (status == ANEKIT_ERROR_INVALID)
+    } else if (status == ANEKIT_ERROR_INVALID) {
         ak_report(reader->diags, ANEKIT_SEVERITY_NOTE, "bad-data", NULL,
                   "line %u must be one whole JSON object, such as {\"text\": \"...\"}",
                   reader->loc.line);
+    }
     ak_arena_reset(&reader->arena);
     return status;
 }

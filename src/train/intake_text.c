@@ -34,11 +34,12 @@ static bool continues_utf8(text_reader *reader, uint8_t byte)
     return byte >= 0xc2 && byte <= 0xf4;
 }
 
-static anekit_status fail_encoding(const text_reader *reader, anekit_diags *diags)
+static anekit_status fail_encoding(const text_reader *reader, bool is_nul, anekit_diags *diags)
 {
-    return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-utf8", &reader->loc,
-                   "this is not UTF-8 text; save it as UTF-8, or give token ids a name that ends "
-                   "in .npy or .bin");
+    return ak_fail(
+        diags, ANEKIT_ERROR_INVALID, "bad-utf8", &reader->loc,
+        "%s; save the file as UTF-8 text, or give token ids a name that ends in .npy or .bin",
+        is_nul ? "this is a NUL byte" : "this is not UTF-8");
 }
 
 static void release_held(text_reader *reader)
@@ -63,7 +64,7 @@ static anekit_status clean_chunk(text_reader *reader, const char *chunk, size_t 
     for (size_t i = 0; i < length; i++) {
         char next = chunk[i];
         if (!continues_utf8(reader, (uint8_t)next))
-            return fail_encoding(reader, diags);
+            return fail_encoding(reader, next == 0, diags);
         reader->loc.column += reader->loc.column < UINT32_MAX;
         bool ends_crlf = reader->after_return && next == '\n';
         reader->after_return = next == '\r';
@@ -87,7 +88,7 @@ static anekit_status clean_chunk(text_reader *reader, const char *chunk, size_t 
 static anekit_status clean_end(text_reader *reader, anekit_diags *diags)
 {
     if (reader->missing > 0)
-        return fail_encoding(reader, diags);
+        return fail_encoding(reader, false, diags);
     for (size_t i = 0; i < reader->held.length && reader->held.data[i] != '\n'; i++)
         ak_text_append(&reader->clean, reader->held.data + i, 1);
     ak_text_puts(&reader->clean, "\n");
