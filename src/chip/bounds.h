@@ -24,6 +24,7 @@ struct ak_ranges {
     ak_bound *bounds;     /* by value id */
     ak_measure *measures; /* the same; NULL before the first sample */
     ak_interpreter *interpreter;
+    bool is_bounded;
     ak_arena scratch;
 };
 

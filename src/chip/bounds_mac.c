@@ -16,6 +16,26 @@ typedef struct sum_bound {
 } sum_bound;
 
 /* Each term takes whichever end of x suits it, which an input can do. */
+static inline void add_term(sum_bound *sum, float weight, double least, double greatest)
+{
+    double a = weight * least, b = weight * greatest;
+    sum->least += a < b ? a : b;
+    sum->greatest += b > a ? b : a;
+    double reach = -sum->least > sum->greatest ? -sum->least : sum->greatest;
+    sum->peak = reach > sum->peak ? reach : sum->peak;
+}
+
+static void add_terms(sum_bound *sums, bool is_one_sum, const float *weights, size_t count,
+                      const ak_range *x)
+{
+    sum_bound sum = *sums; /* a copy can stay in registers */
+    for (size_t i = 0; is_one_sum && i < count; i++)
+        add_term(&sum, weights[i], x->least, x->greatest);
+    *sums = sum;
+    for (size_t i = 0; !is_one_sum && i < count; i++)
+        add_term(&sums[i], weights[i], x->least, x->greatest);
+}
+
 static bool sum_weights(ak_ranges *ranges, const ak_tensor *weight, weight_layout layout,
                         const ak_range *x, sum_bound *out)
 {
@@ -23,26 +43,19 @@ static bool sum_weights(ak_ranges *ranges, const ak_tensor *weight, weight_layou
     if (!sums)
         return false;
     *out = (sum_bound){INFINITY, -INFINITY, 0};
-    size_t count = ak_count(weight), column = 0, term = 0;
+    bool is_one_sum = layout.inner == 1;
+    size_t line = is_one_sum ? layout.terms : layout.inner, group = layout.terms * layout.inner;
     float chunk[CHUNK];
-    for (size_t i = 0; i < count; i++) {
-        if (i % CHUNK == 0) {
-            ak_tensor to = {.type = {ANEKIT_FP32, 1, {CHUNK}}, .data = chunk};
-            ak_copy_elements(&to, 0, weight, i, AK_MIN(count - i, CHUNK));
-        }
-        double a = chunk[i % CHUNK] * x->least, b = chunk[i % CHUNK] * x->greatest;
-        sum_bound *sum = &sums[column];
-        sum->least += AK_MIN(a, b);
-        sum->greatest += AK_MAX(a, b);
-        out->peak = AK_MAX(AK_MAX(-sum->least, sum->greatest), out->peak);
-        if (term + 1 == layout.terms) {
-            out->least = fmin(out->least, sum->least);
-            out->greatest = fmax(out->greatest, sum->greatest);
-            *sum = (sum_bound){0};
-        }
-        if (++column == layout.inner) {
-            column = 0;
-            term = term + 1 == layout.terms ? 0 : term + 1;
+    ak_tensor to = {.type = {ANEKIT_FP32, 1, {CHUNK}}, .data = chunk};
+    for (size_t at = 0, count = ak_count(weight), length; at < count; at += length) {
+        length = AK_MIN(line - at % line, CHUNK);
+        ak_copy_elements(&to, 0, weight, at, length);
+        add_terms(sums + at % layout.inner, is_one_sum, chunk, length, x);
+        for (size_t i = 0; (at + length) % group == 0 && i < layout.inner; i++) {
+            *out =
+                (sum_bound){fmin(out->least, sums[i].least), fmax(out->greatest, sums[i].greatest),
+                            fmax(out->peak, sums[i].peak)};
+            sums[i] = (sum_bound){0};
         }
     }
     return out->least <= out->greatest;

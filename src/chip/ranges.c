@@ -182,7 +182,6 @@ anekit_status ak_ranges_create(const ak_func *func, ak_ranges **out, anekit_diag
     ak_module_retain(func->module);
     ranges->func = func;
     ranges->bounds = bounds;
-    bound_block(ranges, func->body);
     *out = ranges;
     return ANEKIT_OK;
 }
@@ -201,6 +200,11 @@ void ak_ranges_destroy(ak_ranges *ranges)
 
 ak_range ak_ranges_bound(ak_ranges *ranges, const ak_value *value)
 {
+    /* This takes a pass over the weights, which a table that only measures can do without. */
+    if (!ranges->is_bounded) {
+        ranges->is_bounded = true;
+        bound_block(ranges, ranges->func->body);
+    }
     return ak_bound_of(ranges, value).range;
 }
 

@@ -1,14 +1,14 @@
 #include "chip/running_sums.h"
 
 #include "chip/patterns.h"
+#include "chip/running_tile.h"
 #include "ops/matmul.h"
 #include "ops/window.h"
 
 #include <math.h>
 
-/* A tile of sums that fits in the registers of any 64-bit CPU. */
-#define ROWS 4
-#define LANES 8
+#define ROWS AK_TILE_ROWS
+#define LANES AK_TILE_LANES
 
 /* Rows times a panel, which interleaves LANES columns so that their sums advance together. */
 typedef struct panel_product {
@@ -27,9 +27,15 @@ static inline float larger(float a, float b)
 }
 
 /* The rows are written out, which is what keeps the sums in vector registers. */
-static float multiply_tile(const panel_product *p, const float *const rows[ROWS],
-                           float out[ROWS][LANES])
+static void multiply_tile(ak_running_tile *p)
 {
+#ifdef AK_HAVE_AVX2
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        ak_running_tile_avx2(p);
+        return;
+    }
+#endif
+    const float *const *rows = p->rows;
     float a[LANES] = {0}, b[LANES] = {0}, c[LANES] = {0}, d[LANES] = {0}, peaks[LANES] = {0};
     const float *terms = p->panel;
     for (int64_t k = 0, at = 0; k < p->depth; k++, at += p->term_stride, terms += LANES) {
@@ -48,28 +54,35 @@ static float multiply_tile(const panel_product *p, const float *const rows[ROWS]
             }
         }
     }
-    float peak = 0;
     for (int i = 0; i < LANES; i++) {
-        out[0][i] = a[i];
-        out[1][i] = b[i];
-        out[2][i] = c[i];
-        out[3][i] = d[i];
-        peak = larger(peaks[i], peak);
+        p->sums[0][i] = a[i];
+        p->sums[1][i] = b[i];
+        p->sums[2][i] = c[i];
+        p->sums[3][i] = d[i];
+        p->peaks[i] = peaks[i];
     }
-    return peak;
 }
 
 static void multiply_panel(panel_product *p)
 {
+    ak_running_tile tile = {.term_stride = p->term_stride, .depth = p->depth, .panel = p->panel};
+    float peaks[LANES] = {0};
     for (int64_t first = 0; first < p->row_count; first += ROWS) {
-        const float *rows[ROWS];
-        float sums[ROWS][LANES];
         for (int64_t r = 0; r < ROWS; r++)
-            rows[r] = p->rows + AK_MIN(first + r, p->row_count - 1) * p->row_stride;
-        p->peak = larger(multiply_tile(p, rows, sums), p->peak);
-        for (int64_t r = 0; r < AK_MIN(ROWS, p->row_count - first); r++)
-            memcpy(p->out + (first + r) * p->out_stride, sums[r], (size_t)p->width * sizeof(float));
+            tile.rows[r] = p->rows + AK_MIN(first + r, p->row_count - 1) * p->row_stride;
+        multiply_tile(&tile);
+        for (int lane = 0; lane < LANES; lane++)
+            peaks[lane] = larger(tile.peaks[lane], peaks[lane]);
+        for (int64_t r = 0; r < AK_MIN(ROWS, p->row_count - first); r++) {
+            float *to = p->out + (first + r) * p->out_stride;
+            if (p->width == LANES) /* a copy of known size is inlined */
+                memcpy(to, tile.sums[r], sizeof tile.sums[r]);
+            else
+                memcpy(to, tile.sums[r], (size_t)p->width * sizeof(float));
+        }
     }
+    for (int lane = 0; lane < LANES; lane++)
+        p->peak = larger(peaks[lane], p->peak);
 }
 
 /* The tensor's own data, or a copy in scratch. NULL when out of memory. */
@@ -182,8 +195,35 @@ static anekit_status convolve(ak_call *call, const float *x, const float *weight
     return add_bias(call, call->args[AK_CONV_BIAS], (size_t)positions);
 }
 
+/* Attention spends as long here as in its products, if the exponentials are taken in fp64. */
+static void softmax_of_rows(const ak_call *call)
+{
+    const ak_tensor *x = call->args[0];
+    size_t length = (size_t)x->type.dims[x->type.rank - 1];
+    float *row = call->results[0].data, *end = row + ak_count(x);
+    ak_copy_elements(&call->results[0], 0, x, 0, ak_count(x));
+    for (; row < end; row += length) {
+        float greatest = -INFINITY;
+        double sum = 0;
+        for (size_t i = 0; i < length; i++)
+            greatest = larger(row[i], greatest);
+        for (size_t i = 0; i < length; i++)
+            row[i] = expf(row[i] - greatest);
+        for (size_t i = 0; i < length; i++)
+            sum += row[i];
+        float share = (float)(1 / sum);
+        for (size_t i = 0; i < length; i++)
+            row[i] *= share;
+    }
+}
+
 anekit_status ak_eval_with_running_sums(ak_call *call, double *peak)
 {
+    if (ak_op_is(call->op, "softmax") && call->results[0].type.dtype == ANEKIT_FP32 &&
+        ak_op_reduced_axes(call->op) << 1 == 1U << call->args[0]->type.rank) {
+        softmax_of_rows(call);
+        return ANEKIT_OK;
+    }
     if (!ak_op_among(call->op, "conv linear matmul einsum") ||
         call->results[0].type.dtype != ANEKIT_FP32 || ak_count(&call->results[0]) == 0 ||
         ak_count(call->args[0]) == 0)

@@ -214,6 +214,9 @@ void ak_convert(anekit_dtype to_dtype, void *to, anekit_dtype from_dtype, const 
     } else if (to_dtype == ANEKIT_FP64 && from_dtype == ANEKIT_FP32) {
         for (size_t i = 0; i < count; i++)
             store_double(to, i, load_float(from, i));
+    } else if (to_dtype == ANEKIT_FP64 && from_dtype == ANEKIT_FP16) {
+        for (size_t i = 0; i < count; i++)
+            store_double(to, i, ak_fp16_to_float(load_u16(from, i)));
     } else if (to_dtype == ANEKIT_FP32 && from_dtype == ANEKIT_FP64) {
         for (size_t i = 0; i < count; i++)
             store_float(to, i, (float)load_double(from, i));
