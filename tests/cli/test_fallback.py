@@ -20,7 +20,7 @@ def lookup(tmp_path):
     data = program.op("relu", [3], x=x)
     moved = program.op("mul", [3], "int32", x=index, y=index)
     found = program.op(
-        "scatter_along_axis", [3], data=data, indices=moved, updates=x, axis=0, mode="add"
+        "scatter_along_axis", [3], data=data, indices=moved, updates=x, axis=0, mode="mul"
     )
     return program.write(program.op("tanh", [3], x=found)), "--device", "sim:m4"
 

@@ -105,7 +105,9 @@ def test_samples_set_the_scale(anekit, tmp_path):
 def test_names_what_no_rewrite_can_save(anekit, tmp_path):
     program = Program(tmp_path)
     x = program.input(halves(np.ones((4, 4))))
-    y = program.op("reverse_sequence", (4, 4), x=x, lengths=ints(1, 2, 3, 4), seq_axis=1)
+    y = program.op(
+        "scatter_nd", (4, 4), data=x, indices=ints([1], [0], [3], [0]), updates=x, mode="mul"
+    )
     [left] = legalize(anekit, program.write(y), "m1", tmp_path)[1]["remaining"]
     assert (left["rule"], left["severity"], left["name"]) == ("op-unsupported", "error", y)
 

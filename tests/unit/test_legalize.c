@@ -180,6 +180,25 @@ static void test_indexing(void **state)
         {"input fp16[3,4,2]; input fp16[3,2]; reshape x=[2,1,2,2,0,-1] shape=[3,2]; scatter_nd "
          "data=%0 indices=% updates=%1 mode='update",
          "m4", LACKS},
+        {"input int32[9]; greater_equal x=% y=0; add x=%0 y=7; select cond=%1 a=%0 b=%; gather "
+         "x=w[7,5] indices=%",
+         "m4", "dtype"},
+        {"input fp16[3,4,2]; input int32[5,2]; gather_nd x=%0 indices=%", "m4", "gather"},
+        {"input fp16[2,5,3]; input int32[6]; input fp16[2,6,3]; scatter data=%0 indices=%1 "
+         "updates=%2 axis=1 mode='update; scatter data=%0 indices=%1 updates=%2 axis=1 mode='max; "
+         "return %3; return %4",
+         "m4", LACKS},
+        {"input fp32[2,5,3]; input int32[2,4,3]; input fp32[2,4,3]; scatter_along_axis data=%0 "
+         "indices=%1 updates=%2 axis=1 mode='sub; scatter_along_axis data=%0 indices=%1 updates=%2 "
+         "axis=1 mode='update; return %3; return %4",
+         "m1", LACKS},
+        {"input fp16[3,4,2]; input int32[7,2]; input fp16[7,2]; scatter_nd data=%0 indices=%1 "
+         "updates=%2 mode='min",
+         "m4", LACKS},
+        {"input fp16[2,9,3]; floor x=%; topk x=% axis=1 k=4; argsort x=%1 ascending=true; return "
+         "%2; return %3; return %4",
+         "m1", LACKS, 4},
+        {"input fp16[3,5,2]; reverse_sequence x=% lengths=[5,0,3] seq_axis=1", "m1", LACKS},
         {"input int32[4]; cast x=% dtype='int16; gather x=w[7,5] indices=%", "m1", "gather"},
         {"input fp16[3,4]; make_list elem_shape=[4] init_length=4 dtype='fp16; list_scatter ls=% "
          "indices=[2,0,1] value=%0; list_read ls=% index=2; tanh x=%; list_write ls=%2 index=0 "

@@ -1,5 +1,5 @@
 /* Partitioning keeps the values, and makes as few pieces as it can. M1 has no `sin`, and no
- * rewrite saves `scatter_nd`. */
+ * rewrite saves a scatter that multiplies. */
 #include "base/random.h"
 #include "passes/partition.h"
 #include "support/compiled.h"
@@ -16,7 +16,7 @@ enum {
 #define UNARY(name, op, x) MIL_OP(X name " = " op "(x = " x ")")
 #define SCATTER(name, x)                                                                           \
     MIL_OP(X name " = scatter_nd(data = " x ", indices = tensor<int32, [1, 1]>([[1]]), "           \
-                  "updates = tensor<fp16, [1]>([0.5]), mode = string(\"add\"))")
+                  "updates = tensor<fp16, [1]>([0.5]), mode = string(\"mul\"))")
 #define ADD(name, x, y) MIL_OP(X name " = add(x = " x ", y = " y ")")
 
 static const anekit_type row = {ANEKIT_FP16, 1, {WIDTH}};
@@ -280,7 +280,7 @@ static anekit_value *awkward_op(anekit_builder *b, uint64_t choice, anekit_value
     switch (choice % 10) {
     case 0:
         return ANEKIT_OP(b, "scatter_along_axis", {"data", x}, {"indices", indices}, {"updates", y},
-                         {"mode", anekit_builder_string(b, "max")});
+                         {"mode", anekit_builder_string(b, "mul")});
     case 1:
         return ANEKIT_OP(b, "read_state", {"input", memory});
     case 2:

@@ -1,9 +1,8 @@
-/* Gathers and scatters: slices where the indices are constant, and one-hot products where they are
- * few enough for fp16 to count. */
+/* Gathers and scatters whose indices are constant, as slices. */
 #include "passes/legalize/legalizer.h"
 
 #define MOST_SLICES 64
-#define LARGEST_ONE_HOT (1 << 24)
+#define MOST_ROWS (1 << 24)
 
 /* The constant indices, counted from the start. NULL if they are not known, or out of range. */
 static int64_t *known_indices(ak_emitter *e, const ak_op *op, int64_t extent)
@@ -59,99 +58,6 @@ static ak_value *gather_as_slices(ak_legalizer *z, const ak_op *op)
     ak_value *taken = take_slices(e, ak_new_operand(e, op, 0), axis, indices,
                                   ak_count(&ak_op_arg(op, "indices")->tensor));
     return taken ? ak_emit_reshape(e, taken, ak_result_type(op)) : NULL;
-}
-
-/* Where `indices`, which has an axis of 1 at `axis`, equals the position along it. */
-static ak_value *match_positions(ak_emitter *e, ak_value *indices, int axis, int64_t extent,
-                                 int64_t first)
-{
-    anekit_type type = *ak_type_of(indices);
-    for (int i = 0; i < type.rank; i++)
-        type.dims[i] = i == axis ? extent : 1;
-    ak_tensor tensor;
-    ak_value *positions = ak_emit_blank(e, &type, &tensor);
-    for (size_t i = 0; i < ak_count(&tensor); i++)
-        ak_set(&tensor, i, (double)first + (double)i);
-    return ak_emit_binary(e, "equal", indices, positions);
-}
-
-/* The op's indices in `shape`, with its axis of 1 at `axis` grown to a one-hot one of `extent`. */
-static ak_value *one_hot_indices(ak_legalizer *z, const ak_op *op, const anekit_type *shape,
-                                 int axis, int64_t extent)
-{
-    ak_emitter *e = &z->emitter;
-    anekit_dtype dtype = ak_result_type(op)->dtype;
-    ak_ranges *ranges = ak_legalizer_ranges(z);
-    if (!ranges || !anekit_dtype_is_float(dtype) || extent > AK_EXACT_INTEGERS ||
-        (double)anekit_type_count(shape) * (double)extent > LARGEST_ONE_HOT)
-        return NULL;
-    ak_value *indices = ak_new_arg(e, op, "indices");
-    /* coremltools shortens indices to 16 bits, which changes none that is in range. */
-    while (ak_op_is(indices->op, "cast") && AK_DTYPE(ak_type_of(indices)->dtype) & AK_SHORTS &&
-           !ak_value_is_float(ak_operand(indices->op, 0)))
-        indices = indices->op->args[0].values[0];
-    indices = ak_emit_reshape(e, ak_emit_cast(e, indices, ANEKIT_FP16), shape);
-    ak_value *hot = ak_emit_cast(e, match_positions(e, indices, axis, extent, 0), dtype);
-    if (ak_ranges_bound(ranges, ak_op_arg(op, "indices")).least >= 0)
-        return hot;
-    return ak_emit_sum(e, hot,
-                       ak_emit_cast(e, match_positions(e, indices, axis, extent, -extent), dtype));
-}
-
-static ak_value *gather_as_product(ak_legalizer *z, const ak_op *op)
-{
-    ak_emitter *e = &z->emitter;
-    const anekit_type *type = ak_operand_type(op, 0), *given = ak_type_of(ak_op_arg(op, "indices"));
-    int axis = ak_op_axis(op, type->rank);
-    int batch_rank = ak_op_arg(op, "batch_dims") ? (int)ak_op_int(op, "batch_dims") : 0;
-    if (batch_rank < 0)
-        return NULL;
-    int64_t batch = ak_dims_product(type, 0, batch_rank), extent = type->dims[axis];
-    anekit_type shape = {
-        ANEKIT_FP16, 4, {batch, 1, ak_dims_product(given, batch_rank, given->rank), 1}};
-    ak_value *hot = one_hot_indices(z, op, &shape, 3, extent);
-    if (!hot)
-        return NULL;
-    ak_value *table = ak_new_operand(e, op, 0);
-    if (type->rank != 2 || axis != 0)
-        table = AK_RESHAPE(e, table, batch, ak_dims_product(type, batch_rank, axis), extent,
-                           ak_dims_product(type, axis + 1, type->rank));
-    return ak_emit_reshape(e, ak_emit_matmul(e, hot, table, false), ak_result_type(op));
-}
-
-static ak_value *gather_along_as_sum(ak_legalizer *z, const ak_op *op)
-{
-    ak_emitter *e = &z->emitter;
-    const anekit_type *type = ak_operand_type(op, 0), *result = ak_result_type(op);
-    int axis = ak_op_axis(op, type->rank);
-    int64_t outer = ak_dims_product(type, 0, axis),
-            inner = ak_dims_product(type, axis + 1, type->rank);
-    anekit_type shape = {ANEKIT_FP16, 4, {outer, result->dims[axis], 1, inner}};
-    if (anekit_type_count(&shape) != anekit_type_count(result))
-        return NULL;
-    ak_value *hot = one_hot_indices(z, op, &shape, 2, type->dims[axis]);
-    if (!hot)
-        return NULL;
-    ak_value *x = AK_RESHAPE(e, ak_new_operand(e, op, 0), outer, 1, type->dims[axis], inner);
-    return ak_emit_reshape(
-        e, ak_emit_reduce(e, "reduce_sum", ak_emit_binary(e, "mul", hot, x), 1U << 2), result);
-}
-
-static ak_value *one_hot_as_select(ak_legalizer *z, const ak_op *op)
-{
-    ak_emitter *e = &z->emitter;
-    anekit_type shape = *ak_result_type(op);
-    int axis = ak_op_axis(op, shape.rank);
-    int64_t extent = shape.dims[axis];
-    if (extent > AK_EXACT_INTEGERS)
-        return NULL;
-    shape.dims[axis] = 1;
-    ak_value *indices =
-        ak_emit_reshape(e, ak_emit_cast(e, ak_new_operand(e, op, 0), ANEKIT_FP16), &shape);
-    ak_value *on = ak_new_arg(e, op, "on_value"), *off = ak_new_arg(e, op, "off_value");
-    on = on ? on : ak_emit_number(e, shape.dtype, 1);
-    off = off ? off : ak_emit_number(e, shape.dtype, 0);
-    return ak_emit_select(e, match_positions(e, indices, axis, extent, 0), on, off);
 }
 
 static ak_value *scatter_as_slices(ak_legalizer *z, const ak_op *op)
@@ -237,9 +143,8 @@ static ak_value *update_by_gather(ak_legalizer *z, const ak_op *op)
     const int64_t *places = ak_op_is(op, "scatter") ? known_indices(e, op, type.dims[axis])
                                                     : known_rows(e, op, &type, &count);
     int64_t extent = type.dims[axis];
-    int64_t *sources = places && extent <= LARGEST_ONE_HOT
-                           ? ak_emitter_alloc(e, (size_t)extent, sizeof *sources)
-                           : NULL;
+    int64_t *sources =
+        places && extent <= MOST_ROWS ? ak_emitter_alloc(e, (size_t)extent, sizeof *sources) : NULL;
     if (!sources)
         return NULL;
     for (int64_t i = 0; i < extent; i++)
@@ -280,9 +185,6 @@ const ak_rewrite ak_index_rewrites[] = {
     {AK_RULE_GATHER, "gather", gather_as_slices, "joins slices"},
     {AK_RULE_RANK_LIMIT, "gather", gather_as_slices, "joins slices"},
     {AK_RULE_EXTENT_LIMIT, "gather", gather_as_slices, "joins slices"},
-    {AK_RULE_GATHER, "gather", gather_as_product, "multiplies by one-hot rows"},
-    {AK_RULE_GATHER, "gather_along_axis", gather_along_as_sum, "sums under a one-hot mask"},
-    {AK_RULE_OP_UNSUPPORTED, "one_hot", one_hot_as_select, "compares with each position"},
     {AK_RULE_GATHER, "gather_nd", gather_rows, "joins slices"},
     {AK_RULE_OP_UNSUPPORTED, "scatter scatter_nd", update_by_gather, "joins slices"},
     {AK_RULE_OP_UNSUPPORTED, "scatter", scatter_as_slices, "joins slices"},

@@ -52,9 +52,9 @@ typedef struct ak_rewrite {
 
 /* Each ends with {0}. The first three repair values, and need ranges. */
 extern const ak_rewrite ak_stable_rewrites[], ak_square_rewrites[], ak_scale_rewrites[],
-    ak_dtype_rewrites[], ak_math_rewrites[], ak_index_rewrites[], ak_recurrent_rewrites[],
-    ak_list_rewrites[], ak_form_rewrites[], ak_conv_rewrites[], ak_movement_rewrites[],
-    ak_rank_rewrites[], ak_extent_rewrites[];
+    ak_dtype_rewrites[], ak_math_rewrites[], ak_index_rewrites[], ak_mask_rewrites[],
+    ak_recurrent_rewrites[], ak_list_rewrites[], ak_form_rewrites[], ak_conv_rewrites[],
+    ak_movement_rewrites[], ak_rank_rewrites[], ak_extent_rewrites[];
 
 /* Rewrites *module's one function until no table has anything left to do, then names and writes out
  * its parameters. It replaces *module, which stays the caller's to destroy. */

@@ -8,17 +8,10 @@
 
 static const ak_rewrite *const value_tables[] = {ak_stable_rewrites, ak_square_rewrites,
                                                  ak_scale_rewrites, NULL};
-static const ak_rewrite *const form_tables[] = {ak_dtype_rewrites,
-                                                ak_math_rewrites,
-                                                ak_index_rewrites,
-                                                ak_recurrent_rewrites,
-                                                ak_list_rewrites,
-                                                ak_conv_rewrites,
-                                                ak_movement_rewrites,
-                                                ak_rank_rewrites,
-                                                ak_extent_rewrites,
-                                                ak_form_rewrites,
-                                                NULL};
+static const ak_rewrite *const form_tables[] = {
+    ak_dtype_rewrites,     ak_math_rewrites,   ak_index_rewrites, ak_mask_rewrites,
+    ak_recurrent_rewrites, ak_list_rewrites,   ak_conv_rewrites,  ak_movement_rewrites,
+    ak_rank_rewrites,      ak_extent_rewrites, ak_form_rewrites,  NULL};
 
 ak_ranges *ak_legalizer_ranges(ak_legalizer *z)
 {
