@@ -118,6 +118,20 @@ static void print_summary(const verdict *result)
     printf(", on the %s route.\n", result->route);
 }
 
+static void suggest_repair(cli_context *cli, const verdict *result)
+{
+    bool via_coreml = strcmp(result->route, "coreml") == 0;
+    if (result->counts[ANEKIT_FINDING_ERROR] + result->counts[ANEKIT_FINDING_WARNING] == 0)
+        return;
+    fflush(stdout);
+    cli_note(cli, "%s`anekit convert --legalize %s%s` repairs what it can, and lists the rest",
+             via_coreml ? "" : "this is the program as written, and `run` rewrites it first; ",
+             result->chip ? result->chip->name
+             : via_coreml ? "all"
+                          : "CHIP",
+             via_coreml ? " --route coreml" : "");
+}
+
 static const char *lower_case(cli_context *cli, const char *text)
 {
     char *copy = cli_format(cli, "%s", text);
@@ -151,6 +165,7 @@ static int check_model(cli_context *cli)
             putchar('\n');
         }
         print_summary(&result);
+        suggest_repair(cli, &result);
     }
     return result.passes ? CLI_OK : CLI_FAILED;
 }

@@ -24,12 +24,23 @@ static void flag_doubtful_op(ak_checker *checker, const ak_op *op, const ak_op_s
     }
 }
 
+static void check_labels(ak_checker *checker, const ak_op *op)
+{
+    if (ak_via_coreml(checker))
+        return;
+    ak_finding *finding =
+        ak_flag(checker, NULL, "`classify` gives a label, which no port can hold");
+    finding->topic = op->def->name;
+    finding->fix = "return the probabilities; `run` picks the label on the CPU by itself";
+    finding->evidence = "no source has tried it, and ports hold only numbers";
+}
+
 static void check_support(ak_checker *checker, const ak_op *op)
 {
     const ak_op_support *row = ak_op_support_find(op->def->name);
     ak_finding *finding = NULL;
-    /* The first two have rules of their own, and the last only describe a port. */
-    if (ak_op_among(op, GATHERS " " STATE_OPS " " BUFFER_OPS))
+    /* The first three have checks of their own, and the last only describe a port. */
+    if (ak_op_among(op, "classify " GATHERS " " STATE_OPS " " BUFFER_OPS))
         return;
     if (row->on[checker->target.chip->generation] != AK_SUPPORT_REJECTED)
         flag_doubtful_op(checker, op, row, &finding);
@@ -113,7 +124,7 @@ static void check_op_dtype(ak_checker *checker, const ak_op *op)
     if (ak_op_is(op, "cast"))
         check_cast(checker, op);
     else if (!ak_findings_refusal(checker->findings, op) &&
-             !ak_op_among(op, STATE_OPS " " BUFFER_OPS))
+             !ak_op_among(op, "classify " STATE_OPS " " BUFFER_OPS))
         ak_any_activation(checker, op, check_activation_dtype);
 }
 
@@ -147,6 +158,7 @@ static void check_fp32_port(ak_checker *checker, const ak_value *port)
 
 const ak_rule_check ak_support_checks[] = {
     {AK_RULE_OP_UNSUPPORTED, .op = check_support},
+    {AK_RULE_OP_UNSUPPORTED, "classify", check_labels},
     {AK_RULE_GATHER, GATHERS, check_gather},
     {AK_RULE_STATE_OPS, STATE_OPS, check_state},
     {AK_RULE_DTYPE, .op = check_op_dtype, .port = check_port_dtype},

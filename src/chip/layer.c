@@ -31,12 +31,37 @@ static const char *weight_layer(const ak_value *value, size_t *length)
     return *length ? source->name : NULL;
 }
 
-const char *ak_guess_layer(const ak_op *op, size_t *length)
+static const char *search(const ak_op *op, bool joins, size_t *length);
+
+/* Attention belongs to the module that holds both projections, and to neither of them. */
+static const char *common_layer(const ak_op *op, size_t *length)
+{
+    if (!ak_op_among(op, "matmul scaled_dot_product_attention"))
+        return NULL;
+    const char *names[2];
+    size_t lengths[2];
+    for (int i = 0; i < 2; i++) {
+        const ak_value *operand = ak_operand(op, i);
+        names[i] =
+            operand->op && !operand->is_constant ? search(operand->op, false, &lengths[i]) : NULL;
+        if (!names[i])
+            return NULL;
+    }
+    *length = 0;
+    for (size_t i = 0; i <= AK_MIN(lengths[0], lengths[1]) && names[0][i] == names[1][i]; i++)
+        *length = names[0][i] == '_' ? i : *length;
+    return *length ? names[0] : NULL;
+}
+
+static const char *search(const ak_op *op, bool joins, size_t *length)
 {
     const ak_op *queue[MAX_OPS_SEARCHED] = {op};
     size_t count = 1;
     for (size_t next = 0; next < count; next++) {
         op = queue[next];
+        const char *common = joins ? common_layer(op, length) : NULL;
+        if (common)
+            return common;
         for (size_t param = 0; op->def->params[param].name; param++) {
             const ak_value *value = op->args[param].count ? ak_operand(op, (int)param) : NULL;
             const char *layer = value && value->is_constant ? weight_layer(value, length) : NULL;
@@ -47,4 +72,9 @@ const char *ak_guess_layer(const ak_op *op, size_t *length)
         }
     }
     return NULL;
+}
+
+const char *ak_guess_layer(const ak_op *op, size_t *length)
+{
+    return search(op, true, length);
 }

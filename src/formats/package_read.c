@@ -75,6 +75,7 @@ static anekit_status find_model_file(const char *package, ak_arena *arena, const
 
 typedef struct model_file {
     const char *path, *folder;
+    const char *name; /* as the caller gave it, which is where ops are said to be */
     const anekit_load_options *options;
     anekit_diags *diags;
 } model_file;
@@ -83,7 +84,7 @@ typedef struct model_file {
 static void read_description(const model_file *file, ak_proto model, ak_builder *builder,
                              ak_model_description *description)
 {
-    ak_builder_set_source(builder, file->path, NULL);
+    ak_builder_set_source(builder, file->name, NULL);
     ak_reader bytes = ak_proto_get(model, PB_MODEL_DESCRIPTION).bytes;
     size_t size_bytes = ak_reader_left(&bytes);
     void *copy = ak_builder_alloc(builder, size_bytes, 1);
@@ -199,7 +200,7 @@ anekit_status ak_package_load(const char *path, const anekit_load_options *optio
 {
     *out = NULL;
     ak_arena arena = {0};
-    model_file file = {.path = path, .options = options, .diags = diags};
+    model_file file = {.path = path, .name = path, .options = options, .diags = diags};
     anekit_status status = ANEKIT_OK;
     if (ak_path_kind_of(path) == AK_PATH_FOLDER)
         status = find_model_file(path, &arena, &file.path, diags);

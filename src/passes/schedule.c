@@ -152,8 +152,12 @@ static void gather_group(ak_schedule *schedule, uint8_t *marks, size_t begin, si
             if (turn != 1)
                 continue;
             schedule->seats[ops[i]->id].joins_previous = members++ > 0;
-            ak_schedule_to_cpu(schedule, ops[i], AK_RULE_STATIC_SHAPE,
-                               "it works with a list, or with a size that depends on data");
+            if (ak_op_is(ops[i], "classify"))
+                ak_schedule_to_cpu(schedule, ops[i], AK_RULE_OP_UNSUPPORTED,
+                                   "a port of the engine cannot hold a label");
+            else
+                ak_schedule_to_cpu(schedule, ops[i], AK_RULE_STATIC_SHAPE,
+                                   "it works with a list, or with a size that depends on data");
         }
     }
     for (size_t i = begin; i < end; i++)

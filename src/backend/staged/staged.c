@@ -101,13 +101,39 @@ static anekit_status legalize(const ak_func *func, const anekit_compile_options 
     return status;
 }
 
+static bool gives_labels(const ak_func *func)
+{
+    for (size_t i = 0; i < func->body->op_count; i++)
+        if (ak_op_is(func->body->ops[i], "classify"))
+            return true;
+    return false;
+}
+
+/* Picking a classifier's label is no computing, so the CPU needs no leave for that alone. */
+static anekit_status cut_off_labels(const ak_func *func, ak_partition_options how,
+                                    ak_partition *out, anekit_diags *diags)
+{
+    how.falls_back = true;
+    AK_TRY(ak_partition_func(func, &how, out, diags));
+    for (size_t i = 0; i < out->placement.fallback_count; i++) {
+        if (!ak_op_among(out->fallback_ops[i], "classify cast reshape squeeze identity")) {
+            ak_partition_free(out);
+            how.falls_back = false;
+            return ak_partition_func(func, &how, out, diags);
+        }
+    }
+    return ANEKIT_OK;
+}
+
 static anekit_status cut(const ak_func *func, const anekit_compile_options *options,
                          const ak_partition_options *how, ak_partition *out, anekit_diags *diags)
 {
     ak_module *legal = NULL;
     if (!options->as_written)
         AK_TRY(legalize(func, options, how->target, &legal, diags));
-    anekit_status status = ak_partition_func(legal ? legal->funcs[0] : func, how, out, diags);
+    anekit_status status = legal && !how->falls_back && gives_labels(legal->funcs[0])
+                               ? cut_off_labels(legal->funcs[0], *how, out, diags)
+                               : ak_partition_func(legal ? legal->funcs[0] : func, how, out, diags);
     anekit_module_destroy(legal);
     return status;
 }
