@@ -5,12 +5,13 @@
 #include "cli.h"
 
 #include <anekit/check.h>
+#include <anekit/description.h>
 
 /* How many names a message lists. */
 #define CLI_MOST_NAMES 64
 
 extern const cli_flag cli_model_flags[];   /* --function, --shape, --random-weights */
-extern const cli_flag cli_input_flags[];   /* --input, --random-inputs */
+extern const cli_flag cli_input_flags[];   /* --input, --random-inputs, --resize, --normalize */
 extern const cli_flag cli_sample_flags[];  /* --samples */
 extern const cli_flag cli_device_flags[];  /* --device, --threads */
 extern const cli_flag cli_cache_flags[];   /* --cache-dir */
@@ -27,6 +28,9 @@ typedef struct cli_model {
     /* For cli_load_samples. */
     bool fills_inputs;    /* as --random-inputs does, without the flag */
     bool prefers_folders; /* a file in --samples counts before --input, not after */
+    /* From cli_load_samples. */
+    const anekit_description *description;
+    const char **sample_names; /* within --samples; NULL for a sample that is all of it */
 } cli_model;
 
 /* Loads the first operand. `missing` is what to do about absent weights, unless --random-weights is
@@ -40,8 +44,9 @@ bool cli_has_samples(const cli_context *cli);
  * in the port's dtype, and those states that were given. */
 int cli_load_samples(cli_context *cli, cli_model *model, anekit_sample **samples, size_t *count);
 
-/* FOLDER/NAME.npy. A slash in the name is written as %2F, so the file stays in the folder. */
-const char *cli_npy_path(cli_context *cli, const char *folder, const char *name);
+/* FOLDER/NAME.ENDING. A slash in the name is written as %2F, so the file stays in the folder. */
+const char *cli_port_path(cli_context *cli, const char *folder, const char *name,
+                          const char *ending);
 
 /* The input or state of that name, or a message with the names that there are. */
 int cli_find_input(cli_context *cli, const cli_model *model, const char *name,

@@ -1,5 +1,7 @@
 #include "results.h"
 
+#include "pictures.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -101,8 +103,10 @@ void cli_compare_results(cli_results *results, const cli_results *reference, con
     }
 }
 
-int cli_save_results(cli_context *cli, const cli_results *results, const char *folder)
+int cli_save_results(cli_context *cli, const cli_model *model, const cli_results *results,
+                     const char *folder)
 {
+    CLI_TRY(cli_make_folder(cli, folder));
     for (size_t i = 0; i < results->count; i++) {
         const cli_result *result = &results->items[i];
         const char *place = folder;
@@ -110,8 +114,10 @@ int cli_save_results(cli_context *cli, const cli_results *results, const char *f
             place = cli_format(cli, "%s/states", folder);
             CLI_TRY(cli_make_folder(cli, place));
         }
-        const char *path = cli_npy_path(cli, place, result->port->name);
+        const char *name = result->port->name, *path = cli_port_path(cli, place, name, "npy");
         CLI_TRY(cli_status(anekit_npy_save(&result->array, path, cli->diags)));
+        CLI_TRY(cli_save_picture(cli, anekit_description_find(model->description, name),
+                                 &result->array, cli_port_path(cli, place, name, "png")));
     }
     return CLI_OK;
 }

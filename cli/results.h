@@ -23,8 +23,9 @@ int cli_read_results(cli_context *cli, anekit_program *program, anekit_request *
                      cli_results *out);
 /* Each error is the norm of the difference over the norm of the reference. */
 void cli_compare_results(cli_results *results, const cli_results *reference, const char *device);
-/* Outputs go to FOLDER/NAME.npy and states to FOLDER/states/NAME.npy. */
-int cli_save_results(cli_context *cli, const cli_results *results, const char *folder);
+/* Outputs go to FOLDER/NAME.npy, images to NAME.png too, and states to FOLDER/states/NAME.npy. */
+int cli_save_results(cli_context *cli, const cli_model *model, const cli_results *results,
+                     const char *folder);
 void cli_print_results(cli_context *cli, const cli_results *results);
 json_t *cli_results_json(const cli_results *results, anekit_port_kind kind);
 

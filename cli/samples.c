@@ -1,22 +1,24 @@
-/* A model's inputs: from .npy files, from folders of them, or seeded. */
+/* A model's inputs: from .npy files and pictures, from folders of them, or seeded. */
 #include "model.h"
-
-#include <anekit/description.h>
+#include "pictures.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 const cli_flag cli_input_flags[] = {
-    {"input", "NAME=FILE.npy", "an input's or a state's values; may be repeated", 'i'},
+    {"input", "NAME=FILE", "an input or a state, from .npy, PNG or JPEG; may be repeated", 'i'},
     {"random-inputs", "SEED", "fill the other inputs: floats from 0 to 1, integers 0 or 1"},
+    {"resize", "MODE", "how a picture gets an input's proportions: stretch (default) or crop"},
+    {"normalize", "FORM", "a picture as a tensor: imagenet, unit, signed, none or MEAN/STD"},
     {0},
 };
 
 const cli_flag cli_sample_flags[] = {
-    {"samples", "DIR", "sample inputs: a folder with NAME.npy per input, or a folder of such"},
+    {"samples", "DIR", "a folder with NAME.npy per input, a folder of such, or one of pictures"},
     {0},
 };
 
@@ -29,6 +31,7 @@ typedef struct sample_maker {
     anekit_description *description;
     anekit_sample_input *inputs; /* of the sample being made */
     size_t input_count;
+    const anekit_sample *first; /* NULL while that is being made */
 } sample_maker;
 
 bool cli_has_samples(const cli_context *cli)
@@ -60,12 +63,50 @@ static bool has_input(const sample_maker *sampler, size_t among, const char *nam
     return false;
 }
 
+/* Later pictures take the first one's size, so that one program serves them all. */
+static const anekit_type *picture_shape(const sample_maker *sampler, const anekit_port *port)
+{
+    const anekit_type *shape = fixed_shape(sampler->model, port->name);
+    for (size_t i = 0; !shape && sampler->first && i < sampler->first->input_count; i++)
+        if (strcmp(sampler->first->inputs[i].name, port->name) == 0)
+            shape = &sampler->first->inputs[i].array.type;
+    return shape && fits(shape, &port->type) ? shape : NULL;
+}
+
+static int read_file(sample_maker *sampler, const anekit_port *port, const char *path,
+                     anekit_array *out)
+{
+    cli_context *cli = sampler->cli;
+    const anekit_feature *feature = anekit_description_find(sampler->description, port->name);
+    cli_picture_request request = {path, feature};
+    bool is_picture = cli_is_picture_file(path);
+    if (!is_picture) {
+        anekit_array *file;
+        CLI_TRY(cli_status(anekit_npy_load(path, &file, cli->diags)));
+        cli_defer(cli, release_npy, file);
+        *out = *file;
+        if (feature->color_space == ANEKIT_COLOR_NONE || fits(&file->type, &port->type))
+            return CLI_OK;
+        anekit_array batched = {{file->type.dtype, 4, {1}}, file->data};
+        memcpy(batched.type.dims + 1, file->type.dims, 3 * sizeof file->type.dims[0]);
+        if (file->type.rank == 3 && !cli_is_picture_array(&file->type) && !file->strides_bytes &&
+            fits(&batched.type, &port->type))
+            *out = batched;
+        if (!cli_is_picture_array(&file->type))
+            return CLI_OK;
+    }
+    request.shape = picture_shape(sampler, port);
+    request.is_quiet = sampler->first != NULL;
+    anekit_array array = *out;
+    return is_picture ? cli_load_picture(cli, &request, out)
+                      : cli_picture_from_array(cli, &request, &array, out);
+}
+
 static int add_file(sample_maker *sampler, const anekit_port *port, const char *path)
 {
     cli_context *cli = sampler->cli;
-    anekit_array *file, converted;
-    CLI_TRY(cli_status(anekit_npy_load(path, &file, cli->diags)));
-    cli_defer(cli, release_npy, file);
+    anekit_array loaded = {0}, converted, *file = &loaded;
+    CLI_TRY(read_file(sampler, port, path, file));
     const anekit_type *fixed = fixed_shape(sampler->model, port->name);
     const anekit_type *wanted = fixed && fits(&file->type, &port->type) ? fixed : &port->type;
     if (!fits(&file->type, wanted))
@@ -92,22 +133,66 @@ static bool exists(const char *path, bool as_folder)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode) == as_folder;
 }
 
-static int add_flagged_files(sample_maker *sampler, const char *folder)
+static const char *const endings[] = {"npy", "png", "jpg", "jpeg", "PNG", "JPG", "JPEG"};
+
+static bool has_ending(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    for (size_t i = 0; dot && i < CLI_COUNT(endings); i++)
+        if (strcasecmp(dot + 1, endings[i]) == 0)
+            return true;
+    return false;
+}
+
+/* The input, if there is just one beside the states. */
+static const anekit_port *sole_input(const anekit_function_info *function)
+{
+    const anekit_port *sole = NULL;
+    for (size_t i = 0; i < function->input_count; i++) {
+        if (function->inputs[i]->kind == ANEKIT_PORT_INPUT && sole)
+            return NULL;
+        sole = function->inputs[i]->kind == ANEKIT_PORT_INPUT ? function->inputs[i] : sole;
+    }
+    return sole;
+}
+
+/* The file of that input in a sample's folder, or NULL. */
+static const char *find_file(cli_context *cli, const char *folder, const char *name)
+{
+    for (size_t i = 0; i < CLI_COUNT(endings); i++) {
+        const char *path = cli_port_path(cli, folder, name, endings[i]);
+        if (exists(path, false))
+            return path;
+    }
+    return NULL;
+}
+
+/* `place` is a sample's folder, the file of a sole input, or NULL. */
+static const char *sample_file(const sample_maker *sampler, const char *place,
+                               const anekit_port *port)
+{
+    if (place && exists(place, false))
+        return port->kind == ANEKIT_PORT_INPUT ? place : NULL;
+    return place ? find_file(sampler->cli, place, port->name) : NULL;
+}
+
+static int add_flagged_files(sample_maker *sampler, const char *place)
 {
     cli_context *cli = sampler->cli;
     const anekit_function_info *function = sampler->model->function;
     const char *text;
     for (size_t i = 0; (text = cli_value_at(cli, "input", i)); i++) {
-        const char *equals = strchr(text, '=');
-        if (!equals && function->input_count != 1)
+        const anekit_port *sole = sole_input(function);
+        const char *equals = sole && exists(text, false) ? NULL : strchr(text, '=');
+        if (!equals && !sole)
             return cli_usage(cli, "--input is '%s', but must look like NAME=FILE.npy", text);
-        const char *name = equals ? cli_format(cli, "%.*s", (int)(equals - text), text)
-                                  : function->inputs[0]->name;
+        const char *name =
+            equals ? cli_format(cli, "%.*s", (int)(equals - text), text) : sole->name;
         const anekit_port *port = NULL;
         CLI_TRY(cli_find_input(cli, sampler->model, name, &port));
         if (has_input(sampler, sampler->input_count, name))
             return cli_usage(cli, "input '%s' is given twice", name);
-        if (!folder || !exists(cli_npy_path(cli, folder, name), false))
+        if (!sample_file(sampler, place, port))
             CLI_TRY(add_file(sampler, port, equals ? equals + 1 : text));
     }
     return CLI_OK;
@@ -178,21 +263,23 @@ static int add_random(sample_maker *sampler, const anekit_port *port)
                          feature && feature->color_space != ANEKIT_COLOR_NONE);
 }
 
-static int make_sample(sample_maker *sampler, const char *folder, anekit_sample *out)
+static int make_sample(sample_maker *sampler, const char *place, anekit_sample *out)
 {
     cli_context *cli = sampler->cli;
     const anekit_function_info *function = sampler->model->function;
     sampler->inputs = cli_alloc(cli, function->input_count, sizeof *sampler->inputs);
     sampler->input_count = 0;
-    CLI_TRY(add_flagged_files(sampler, sampler->model->prefers_folders ? folder : NULL));
+    CLI_TRY(add_flagged_files(sampler, sampler->model->prefers_folders ? place : NULL));
     size_t flagged = sampler->input_count;
     for (size_t i = 0; i < function->input_count; i++) {
         const anekit_port *port = function->inputs[i];
         if (has_input(sampler, flagged, port->name))
             continue;
-        const char *path = folder ? cli_npy_path(cli, folder, port->name) : NULL;
+        const char *path = sample_file(sampler, place, port);
         bool is_needed = port->kind == ANEKIT_PORT_INPUT;
-        if (path && (exists(path, false) || (is_needed && !cli_has(cli, "random-inputs"))))
+        if (!path && place && is_needed && !cli_has(cli, "random-inputs"))
+            path = cli_port_path(cli, place, port->name, "npy"); /* for the message */
+        if (path)
             CLI_TRY(add_file(sampler, port, path));
         else if (is_needed)
             CLI_TRY(add_random(sampler, port));
@@ -201,29 +288,48 @@ static int make_sample(sample_maker *sampler, const char *folder, anekit_sample 
     return CLI_OK;
 }
 
-/* The folders within `folder`, by name; itself if it has none or holds the first input. */
-static int list_sample_folders(const sample_maker *sampler, const char *folder, const char ***out,
-                               size_t *count)
+/* Runs of digits compare as numbers, so that frame 2 comes before frame 10. */
+static int compare_entries(const struct dirent **left, const struct dirent **right)
+{
+    const char *a = (*left)->d_name, *b = (*right)->d_name;
+    for (; *a && *b; a++, b++) {
+        size_t a_digits = strspn(a, "0123456789"), b_digits = strspn(b, "0123456789");
+        if (a_digits && b_digits && a_digits != b_digits)
+            return a_digits < b_digits ? -1 : 1;
+        if (*a != *b)
+            break;
+    }
+    return (unsigned char)*a - (unsigned char)*b;
+}
+
+/* The samples within `folder`, by name: its folders, or without those the files of a sole input.
+ * Where it holds an input's own file, or nothing of those, it is the one sample, named NULL. */
+static int list_samples(const sample_maker *sampler, const char *folder, const char ***out,
+                        size_t *count)
 {
     cli_context *cli = sampler->cli;
     const anekit_function_info *function = sampler->model->function;
     struct dirent **entries;
-    int entry_count = scandir(folder, &entries, NULL, alphasort);
+    int entry_count = scandir(folder, &entries, NULL, compare_entries);
     if (entry_count < 0)
         return cli_fail(cli, "cannot read the samples in %s: %s", folder, strerror(errno));
-    bool is_sample = function->input_count > 0 &&
-                     exists(cli_npy_path(cli, folder, function->inputs[0]->name), false);
+    bool is_sample = false;
+    for (size_t i = 0; i < function->input_count && !is_sample; i++)
+        is_sample = find_file(cli, folder, function->inputs[i]->name) != NULL;
     *out = cli_alloc(cli, (size_t)entry_count + 1, sizeof **out);
     *count = 0;
-    for (int i = 0; i < entry_count; i++) {
-        const char *path = cli_format(cli, "%s/%s", folder, entries[i]->d_name);
-        if (!is_sample && entries[i]->d_name[0] != '.' && exists(path, true))
-            (*out)[(*count)++] = path;
-        free(entries[i]);
+    for (int takes_files = 0; takes_files <= (sole_input(function) != NULL); takes_files++) {
+        for (int i = 0; i < entry_count && !is_sample; i++) {
+            const char *name = entries[i]->d_name, *path = cli_format(cli, "%s/%s", folder, name);
+            if (name[0] != '.' && exists(path, !takes_files) && (!takes_files || has_ending(name)))
+                (*out)[(*count)++] = cli_format(cli, "%s", name);
+        }
+        is_sample |= *count > 0;
     }
+    for (int i = 0; i < entry_count; i++)
+        free(entries[i]);
     free(entries);
-    if (*count == 0)
-        (*out)[(*count)++] = folder;
+    *count += *count == 0;
     return CLI_OK;
 }
 
@@ -245,18 +351,25 @@ int cli_load_samples(cli_context *cli, cli_model *model, anekit_sample **samples
     CLI_TRY(cli_status(anekit_module_describe(model->module, model->function->name,
                                               &sampler.description, cli->diags)));
     cli_defer(cli, release_description, sampler.description);
-    const char **folders = (const char *[]){NULL};
+    model->description = sampler.description;
+    model->sample_names = cli_alloc(cli, 1, sizeof *model->sample_names);
+    const char *folder = cli_value(cli, "samples");
     *count = 1;
-    if (cli_has(cli, "samples"))
-        CLI_TRY(list_sample_folders(&sampler, cli_value(cli, "samples"), &folders, count));
+    if (folder)
+        CLI_TRY(list_samples(&sampler, folder, &model->sample_names, count));
     *samples = cli_alloc(cli, *count, sizeof **samples);
-    for (size_t i = 0; i < *count; i++)
-        CLI_TRY(make_sample(&sampler, folders[i], &(*samples)[i]));
+    for (size_t i = 0; i < *count; i++) {
+        const char *name = model->sample_names[i];
+        CLI_TRY(make_sample(&sampler, name ? cli_format(cli, "%s/%s", folder, name) : folder,
+                            &(*samples)[i]));
+        sampler.first = *samples;
+    }
     adopt_shapes(cli, model, *samples);
     return CLI_OK;
 }
 
-const char *cli_npy_path(cli_context *cli, const char *folder, const char *name)
+const char *cli_port_path(cli_context *cli, const char *folder, const char *name,
+                          const char *ending)
 {
     char *escaped = cli_alloc(cli, 3 * strlen(name) + 1, 1), *end = escaped;
     for (; *name; name++) {
@@ -265,5 +378,5 @@ const char *cli_npy_path(cli_context *cli, const char *folder, const char *name)
         else
             *end++ = *name;
     }
-    return cli_format(cli, "%s/%s.npy", folder, escaped);
+    return cli_format(cli, "%s/%s.%s", folder, escaped, ending);
 }

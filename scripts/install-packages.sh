@@ -15,6 +15,8 @@ build    header:pcre2.h                     libpcre2-dev            pcre2
 build    header:utf8proc.h                  libutf8proc-dev         utf8proc
 build    libcurl                            libcurl4                -
 build    certificates                       ca-certificates         -
+build    header:png.h                       libpng-dev              libpng
+build    header:jpeglib.h                   libjpeg-dev             jpeg-turbo
 test     header:cmocka.h                    libcmocka-dev           cmocka
 test     command:flatc                      flatbuffers-compiler    flatbuffers
 test     command:pkg-config                 pkgconf                 pkgconf
