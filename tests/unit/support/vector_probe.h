@@ -9,7 +9,7 @@
 /* F(name, its value at the double x, the magnitude under which only absolute error counts) */
 #define PROBE_FUNCTIONS(F)                                                                         \
     F(exp, exp(x), 2e-31)                                                                          \
-    F(exp_of_minus_abs, exp(-fabs(x)), 1e-3)                                                       \
+    F(exp_of_minus_abs, exp(-fabs(x)), 2e-31)                                                      \
     F(log, log(x), 0)                                                                              \
     F(log1p, log1p(x), 1e-37)                                                                      \
     F(tanh, tanh(x), 1e-37)                                                                        \

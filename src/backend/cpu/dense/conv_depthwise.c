@@ -93,26 +93,41 @@ static int64_t list_taps(const ak_conv_desc *d, const int64_t *at, int64_t chann
     return count;
 }
 
-/* The outputs of a row whose taps along it are all inside. */
-static ak_span inner_outputs(const ak_conv_desc *d)
+/* The outputs of a row whose taps along it are all inside, and those that a window may slide over.
+ */
+typedef struct row_spans {
+    ak_span inner, sliding;
+} row_spans;
+
+static row_spans spans_of(const ak_conv_desc *d)
 {
-    return ak_conv_inside(d->output[AK_X], d->stride[AK_X], -d->pad_before[AK_X],
-                          d->input[AK_X] - (d->kernel[AK_X] - 1) * d->dilation[AK_X]);
+    const int64_t kernel = d->kernel[AK_X], stride = d->stride[AK_X], pad = d->pad_before[AK_X];
+    row_spans spans = {ak_conv_inside(d->output[AK_X], stride, -pad,
+                                      d->input[AK_X] - (kernel - 1) * d->dilation[AK_X])};
+    if ((kernel == 3 || kernel == 5 || kernel == 7) && stride <= 2 && d->dilation[AK_X] == 1)
+        spans.sliding = ak_conv_inside(d->output[AK_X], stride, kernel / 2 - pad, d->input[AK_X]);
+    return spans;
+}
+
+static int64_t left_in(ak_span span, int64_t x, int64_t most)
+{
+    return x < span.offset ? 0 : AK_MIN(span.offset + span.length - x, most);
 }
 
 /* Computes from the pixel `at` of an image as many as share their taps, up to `most`, and moves
  * `at` past them. Gives their number. */
-static int64_t convolve_run(const ak_conv *plan, ak_depthwise *work, ak_tap *taps, ak_span inner,
-                            int64_t *at, int64_t most)
+static int64_t convolve_run(const ak_conv *plan, ak_depthwise *work, ak_tap *taps,
+                            const row_spans *spans, int64_t *at, int64_t most)
 {
     const ak_conv_desc *d = &plan->desc;
     const int64_t kernel = d->kernel[AK_X], stride = d->stride[AK_X];
-    const bool slides = (kernel == 3 || kernel == 5 || kernel == 7) && stride <= 2 &&
-                        d->dilation[AK_X] == 1 && work->columns >= plan->kernels->lanes;
-    if (slides)
-        inner = (ak_span){0, d->output[AK_X]};
-    int64_t inner_left = at[AK_X] < inner.offset ? 0 : inner.offset + inner.length - at[AK_X];
-    work->rows = AK_MAX(1, AK_MIN(inner_left, most));
+    const int64_t longest = ak_round_up(RUN_FLOATS / work->columns + 1, 4 * AK_SLIDING_PIXELS);
+    work->rows = left_in(spans->sliding, at[AK_X], most);
+    const bool slides = work->rows >= AK_SLIDING_PIXELS && work->columns >= plan->kernels->lanes;
+    if (!slides)
+        work->rows = AK_MAX(1, left_in(spans->inner, at[AK_X], most));
+    if (work->rows >= 2 * longest)
+        work->rows = longest;
     work->input_stride = d->stride[AK_X] * work->columns;
     work->taps = taps;
     work->tap_count = list_taps(d, at, work->columns, slides, taps);
@@ -138,8 +153,7 @@ static void pixels_task(void *context, size_t index, int worker)
     const ak_conv *plan = j->call->plan;
     const ak_conv_desc *d = &plan->desc;
     const int64_t channels = d->groups;
-    const int64_t longest = ak_round_up(RUN_FLOATS / channels + 1, 4 * AK_SLIDING_PIXELS);
-    const ak_span inner = inner_outputs(d);
+    const row_spans spans = spans_of(d);
     ak_tap *taps = (ak_tap *)(j->call->scratch + worker * plan->thread_bytes);
     ak_depthwise work = j->work;
     work.columns = channels;
@@ -152,7 +166,7 @@ static void pixels_task(void *context, size_t index, int worker)
         ak_dense_block block = {NULL, pixel * channels, 0, channels, channels};
         work.input = j->call->input + pixel / plan->output_pixels * plan->input_pixels * channels;
         work.output = j->rest.origin + block.offset;
-        block.rows = convolve_run(plan, &work, taps, inner, at, AK_MIN(longest, end - pixel));
+        block.rows = convolve_run(plan, &work, taps, &spans, at, end - pixel);
         ak_output_finish(&j->rest, work.output, channels, block, 0, worker);
         pixel += block.rows;
     }
@@ -182,7 +196,7 @@ static void blocks_task(void *context, size_t index, int worker)
     const int64_t channels = plan->desc.groups;
     const int64_t blocks = ak_ceil_div(channels, BLOCK_CHANNELS);
     const int64_t pixels = plan->output_pixels;
-    const ak_span inner = inner_outputs(&plan->desc);
+    const row_spans spans = spans_of(&plan->desc);
     float *input = (float *)(j->call->scratch + worker * plan->thread_bytes);
     float *sums = input + plan->input_pixels * BLOCK_CHANNELS;
     ak_tap *taps = (ak_tap *)(sums + pixels * BLOCK_CHANNELS);
@@ -203,7 +217,7 @@ static void blocks_task(void *context, size_t index, int worker)
         int64_t at[AK_CONV_MAX_RANK] = {0};
         for (int64_t pixel = 0; pixel < pixels;) {
             work.output = sums + pixel * count;
-            pixel += convolve_run(plan, &work, taps, inner, at, pixels);
+            pixel += convolve_run(plan, &work, taps, &spans, at, pixels);
         }
         ak_dense_block block = {rest.origin + plane * pixels, plane * pixels, count, pixels,
                                 pixels};

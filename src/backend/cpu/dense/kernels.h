@@ -91,7 +91,8 @@ typedef struct ak_depthwise {
 #define AK_SLIDING_PIXELS 7
 
 /* A run of channels-last depthwise outputs, whose window slides along rows of the input. Each tap
- * of the work is the start of such a row and of its weights. Columns outside a row are padding. */
+ * of the work is the start of such a row and of its weights. Columns outside a row are padding, but
+ * the centre of each window is inside. */
 typedef struct ak_sliding {
     int64_t kernel, stride; /* 3, 5 or 7, and 1 or 2 */
     int64_t first, width;   /* the first window's first column, and the columns of a row */
@@ -124,7 +125,7 @@ typedef struct ak_dense_kernels {
                    const ak_dense_block *block);
 
     void (*depthwise_pixels)(const ak_depthwise *work);
-    /* Needs at least a vector of channels. */
+    /* Needs at least a vector of channels, and AK_SLIDING_PIXELS pixels. */
     void (*depthwise_sliding)(const ak_depthwise *work, const ak_sliding *window);
     /* May read a vector past the end of each input row. */
     void (*depthwise_plane)(const ak_depthwise *work);

@@ -68,9 +68,10 @@ VF_INLINE void slide_vector(int kernel, int stride, const ak_depthwise *d, int64
         int64_t at = row->input + start + channel;
         VF_UNROLL
         for (int i = 0; i < (AK_SLIDING_PIXELS - 1) * stride + kernel; i++, at += d->columns) {
-            if (!(inside >> i & 1))
+            bool is_edge = i < kernel / 2 || i > (AK_SLIDING_PIXELS - 1) * stride + kernel / 2;
+            if (is_edge && !(inside >> i & 1))
                 continue;
-            vf x = vf_load(d->input + at);
+            vf x = vf_load_once(d->input + at);
             VF_UNROLL
             for (int p = 0; p < AK_SLIDING_PIXELS; p++)
                 if (i >= p * stride && i < p * stride + kernel)
@@ -79,15 +80,14 @@ VF_INLINE void slide_vector(int kernel, int stride, const ak_depthwise *d, int64
     }
 }
 
-/* The last vector of a pixel overlaps the one before it. */
+/* The last tile of the run, and the last vector of a pixel, overlap those before them. */
 VF_INLINE void slide(int kernel, int stride, ak_depthwise d, ak_sliding window)
 {
-    for (int64_t pixel = 0; pixel < d.rows; pixel += AK_SLIDING_PIXELS) {
-        const int64_t pixels = AK_MIN(AK_SLIDING_PIXELS, d.rows - pixel);
+    for (int64_t done = 0; done < d.rows; done += AK_SLIDING_PIXELS) {
+        const int64_t pixel = AK_MIN(done, d.rows - AK_SLIDING_PIXELS);
         const int64_t first = window.first + pixel * stride;
-        uint32_t inside = 0;
-        for (int64_t i = 0; i < (pixels - 1) * stride + kernel; i++)
-            inside |= (uint32_t)(first + i >= 0 && first + i < window.width) << i;
+        const uint32_t inside =
+            ((1U << AK_MIN(window.width - first, 31)) - 1) & UINT32_MAX << AK_MAX(-first, 0);
         for (int64_t next = 0; next < d.columns; next += VF_LANES) {
             const int64_t channel = AK_MIN(next, d.columns - VF_LANES);
             vf sums[AK_SLIDING_PIXELS];
@@ -95,9 +95,8 @@ VF_INLINE void slide(int kernel, int stride, ak_depthwise d, ak_sliding window)
                          channel, sums);
             VF_UNROLL
             for (int p = 0; p < AK_SLIDING_PIXELS; p++)
-                if (p < pixels)
-                    vf_store(d.output + (pixel + p) * d.columns + channel,
-                             vf_clamp(sums[p], vf_splat(d.low), vf_splat(d.high)));
+                vf_store(d.output + (pixel + p) * d.columns + channel,
+                         vf_clamp(sums[p], vf_splat(d.low), vf_splat(d.high)));
         }
     }
 }

@@ -157,12 +157,37 @@ VF_INLINE vf activate(ak_dense_activation activation, vf x, float alpha)
     }
 }
 
-VF_INLINE void finish_as(ak_dense_activation activation, ak_epilogue e, const float *sums,
-                         int64_t sums_stride, ak_dense_block block)
+VF_INLINE void activate_as(ak_dense_activation activation, const ak_epilogue *e, float *y,
+                           int64_t count)
 {
+    const vf low = vf_splat(e->has_clamp ? e->low : -INFINITY);
+    const vf high = vf_splat(e->has_clamp ? e->high : INFINITY);
+    const float alpha = e->alpha;
+    int64_t i = 0;
+    for (; !e->has_clamp && i + VF_LANES <= count; i += VF_LANES)
+        vf_store(y + i, activate(activation, vf_load(y + i), alpha));
+    for (; i < count; i += VF_LANES)
+        store_up_to(y + i,
+                    vf_clamp(activate(activation, load_up_to(y + i, count - i), alpha), low, high),
+                    count - i);
+}
+
+/* A loop for each, with nothing else in it, lets the CPU overlap their long chains. */
+static void activate_run(ak_epilogue e, float *y, int64_t count)
+{
+    VF_UNROLL
+    for (int activation = AK_DENSE_GELU; activation <= AK_DENSE_LEAKY_RELU; activation++)
+        if (e.activation == (ak_dense_activation)activation)
+            activate_as((ak_dense_activation)activation, &e, y, count);
+}
+
+static void add_and_clamp(ak_epilogue e, const float *sums, int64_t sums_stride,
+                          ak_dense_block block)
+{
+    const bool clamps = e.has_clamp && e.activation == AK_DENSE_IDENTITY;
     const vf scale = vf_splat(e.has_scale ? e.scale : 1);
-    const vf low = vf_splat(e.has_clamp ? e.low : -INFINITY);
-    const vf high = vf_splat(e.has_clamp ? e.high : INFINITY);
+    const vf low = vf_splat(clamps ? e.low : -INFINITY);
+    const vf high = vf_splat(clamps ? e.high : INFINITY);
     const float *column_bias = e.bias_per_row ? NULL : e.bias;
     for (int64_t r = 0; r < block.rows; r++) {
         const vf row_bias = vf_splat(e.bias && e.bias_per_row ? e.bias[r] : 0);
@@ -173,8 +198,7 @@ VF_INLINE void finish_as(ak_dense_activation activation, ak_epilogue e, const fl
             vf y = vf_fma(load_up_to(sums + r * sums_stride + i, n), scale, bias);
             if (e.residual)
                 y = vf_add(y, load_up_to(e.residual + at + i, n));
-            store_up_to(block.data + at + i, vf_clamp(activate(activation, y, e.alpha), low, high),
-                        n);
+            store_up_to(block.data + at + i, vf_clamp(y, low, high), n);
         }
     }
 }
@@ -182,8 +206,11 @@ VF_INLINE void finish_as(ak_dense_activation activation, ak_epilogue e, const fl
 static void finish(const ak_epilogue *e, const float *sums, int64_t sums_stride,
                    const ak_dense_block *block)
 {
-    if (e->activation == AK_DENSE_IDENTITY)
-        finish_as(AK_DENSE_IDENTITY, *e, sums, sums_stride, *block);
-    else
-        finish_as(e->activation, *e, sums, sums_stride, *block);
+    const bool activates = e->activation != AK_DENSE_IDENTITY;
+    if (!activates || sums != block->data || e->has_scale || e->bias || e->residual)
+        add_and_clamp(*e, sums, sums_stride, *block);
+    const bool is_one_run = block->columns == block->row_stride;
+    for (int64_t r = 0; activates && r < (is_one_run ? 1 : block->rows); r++)
+        activate_run(*e, block->data + r * block->row_stride,
+                     block->columns * (is_one_run ? block->rows : 1));
 }

@@ -136,13 +136,14 @@ VF_INLINE float sum_exp(float *y, const float *x, size_t length, float shift)
         vf sum = vf_zero();
         size_t end = AK_MIN(length, i + STRETCH);
         for (; i + VF_LANES <= end; i += VF_LANES) {
-            vf term = vf_exp(vf_sub(vf_load(x + i), by));
+            vf term = vf_exp_negative(vf_sub(vf_load(x + i), by));
             if (y)
                 vf_store(y + i, term);
             sum = vf_add(sum, term);
         }
         if (i < end) {
-            vf term = vf_exp(vf_sub(vf_load_n(x + i, end - i), by));
+            vf term =
+                vf_exp_negative(vf_sub(padded(vf_load_n(x + i, end - i), end - i, shift), by));
             if (y)
                 vf_store_n(y + i, term, end - i);
             sum = vf_add(sum, padded(term, end - i, 0));
@@ -193,7 +194,7 @@ VF_INLINE void exp_columns(bool is_softmax, float *y, const float *x, size_t cou
         for (size_t row = 0; row < length; row++)
             greatest = greater_of(load_up_to(x + row * stride + i, left), greatest);
         for (size_t row = 0; row < length; row++) {
-            vf term = vf_exp(vf_sub(load_up_to(x + row * stride + i, left), greatest));
+            vf term = vf_exp_negative(vf_sub(load_up_to(x + row * stride + i, left), greatest));
             if (is_softmax)
                 store_up_to(y + row * stride + i, term, left);
             sum = vf_add(sum, term);

@@ -5,7 +5,7 @@
  *   VF_LANES, VF_REGISTERS    floats in a vector (1, 8, 16, 4), and vector registers
  *   vf, vi, vmask             vectors of float, of int32_t and of truth values
  *
- *   vf_zero() vf_splat(x) vf_load(p) vf_store(p, v)
+ *   vf_zero() vf_splat(x) vf_load(p) vf_load_once(p) vf_store(p, v)
  *   vf_load_n(p, n) vf_store_n(p, v, n)     the first n <= VF_LANES lanes; the rest load as 0
  *   vf_load_even(p)                         p[0], p[2], ...; may read 2 * VF_LANES floats
  *   vf_load_fp16 vf_load_bf16 vf_load_i8 vf_load_u8 vf_store_fp16 vf_store_bf16, each also with _n

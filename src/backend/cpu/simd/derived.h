@@ -16,6 +16,16 @@ VF_INLINE vf vf_load_i8(const int8_t *p) { return vf_from_vi(vi_load_i8(p)); }
 VF_INLINE vf vf_load_u8(const uint8_t *p) { return vf_from_vi(vi_load_u8(p)); }
 // clang-format on
 
+/* GCC would fold the load into each instruction that uses it, and so repeat it. */
+VF_INLINE vf vf_load_once(const float *p)
+{
+    vf v = vf_load(p);
+#if defined(__x86_64__) && VF_LANES > 1 && !defined(VF_EMULATED)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 VF_INLINE vf vf_copysign(vf magnitude, vf sign)
 {
     vi sign_bit = vi_and(vi_bits(sign), vi_splat(INT32_MIN));

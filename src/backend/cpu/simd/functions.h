@@ -46,21 +46,38 @@ VF_INLINE vf vf_exp(vf x)
 /* Adding this leaves a rounded number in the low bits, with the bias of a float's exponent. */
 #define VF_EXPONENT_ROUNDER (0x1.8p23F + 127)
 
-/* 2^(n + f), for |f| <= 1/2 and `rounded` = n + VF_EXPONENT_ROUNDER. n = -127 gives 0. */
-VF_INLINE vf vf_exp2_parts(vf rounded, vf f)
+/* 2^(n + f * u), for |f * u| <= 1/2 and `rounded` = n + VF_EXPONENT_ROUNDER. n = -127 gives 0. */
+VF_INLINE vf vf_exp2_parts(vf rounded, vf f, double u)
 {
-    static const float fit[] = {0.00132647424F, 0.00967151765F, 0.0555073358F,
-                                0.240222424F,   0.693147004F,   1};
-    return vf_mul(VF_POLYNOMIAL(f, fit), vf_from_bits(vi_shl(vi_bits(rounded), 23)));
+    const double u2 = u * u;
+    const float even[] = {(float)(0.00967151765 * u2 * u2), (float)(0.240222424 * u2), 1};
+    const float odd[] = {(float)(0.00132647424 * u2 * u2 * u), (float)(0.0555073358 * u2 * u),
+                         (float)(0.693147004 * u)};
+    vf square = vf_mul(f, f); /* two short chains take less time than a long one */
+    vf power = vf_fma(VF_POLYNOMIAL(square, odd), f, VF_POLYNOMIAL(square, even));
+    return vf_mul(power, vf_from_bits(vi_shl(vi_bits(rounded), 23)));
 }
 
-/* For a softmax: exp(x) where x <= 0, in half the time. Its error is small beside exp(0). */
+/* exp(x) for x in [-88, 89], in half the time. Results within a factor of 2 of the greatest float
+ * become infinite, and those under the least normal one lose their digits. */
+VF_INLINE vf vf_exp_clamped(vf x)
+{
+    vf rounded = vf_fma(x, vf_splat(1.44269504F), vf_splat(VF_EXPONENT_ROUNDER));
+    vf n = vf_sub(rounded, vf_splat(VF_EXPONENT_ROUNDER));
+    vf rest = vf_fma(n, vf_splat(-VF_LN2_LOW), vf_fma(n, vf_splat(-VF_LN2_HIGH), x));
+    return vf_exp2_parts(rounded, rest, M_LOG2E);
+}
+
+/* For x <= 0, as in a softmax. */
 VF_INLINE vf vf_exp_negative(vf x)
 {
-    const vf log2_e = vf_splat(1.44269504F), rounder = vf_splat(VF_EXPONENT_ROUNDER);
-    x = vf_max(vf_splat(-88), x);
-    vf rounded = vf_fma(x, log2_e, rounder);
-    return vf_exp2_parts(rounded, vf_fma(x, log2_e, vf_sub(rounder, rounded)));
+    return vf_exp_clamped(vf_max(vf_splat(-88), x));
+}
+
+/* 1 + exp(-x) */
+VF_INLINE vf vf_logistic_divisor(vf x)
+{
+    return vf_add(vf_exp_clamped(vf_clamp(vf_neg(x), vf_splat(-88), vf_splat(89))), vf_splat(1));
 }
 
 /* log((1 + s) / (1 - s)) for |s| < 0.172, by its series. */
@@ -95,8 +112,7 @@ VF_INLINE vf vf_log1p(vf x)
 
 VF_INLINE vf vf_sigmoid(vf x)
 {
-    vf e = vf_exp(vf_neg(vf_abs(x)));
-    return vf_div(vf_select(vf_lt(x, vf_zero()), e, vf_splat(1)), vf_add(e, vf_splat(1)));
+    return vf_div(vf_splat(1), vf_logistic_divisor(x));
 }
 
 VF_INLINE vf vf_tanh(vf x)
@@ -106,7 +122,7 @@ VF_INLINE vf vf_tanh(vf x)
     vf a = vf_abs(x);
     vf square = vf_mul(a, a);
     vf small = vf_fma(vf_mul(a, square), VF_POLYNOMIAL(square, fit), a);
-    vf e = vf_exp(vf_mul(a, vf_splat(-2)));
+    vf e = vf_exp_negative(vf_mul(a, vf_splat(-2)));
     vf large = vf_div(vf_sub(vf_splat(1), e), vf_add(vf_splat(1), e));
     return vf_copysign(vf_select(vf_lt(a, vf_splat(0.625F)), small, large), x);
 }
@@ -132,10 +148,10 @@ VF_INLINE vf vf_erf(vf x)
     return vf_copysign(vf_select(vf_lt(a, vf_splat(1)), small, large), x);
 }
 
-/* x * gate, where the gate falls to 0 faster than x grows: 0 rather than NaN at -inf. */
-VF_INLINE vf vf_gated(vf x, vf gate)
+/* x * sigmoid(u), where the gate falls to 0 faster than x grows: 0 rather than NaN at -inf. */
+VF_INLINE vf vf_gated(vf x, vf u)
 {
-    return vf_mul(vf_max(vf_splat(-FLT_MAX), x), gate);
+    return vf_div(vf_max(vf_splat(-FLT_MAX), x), vf_logistic_divisor(u));
 }
 
 /* max(x, 0) - a * Phi(-a), with a = |x| and Phi(-a) = 2^(a * p(a) - 1). Past 6 the second term is
@@ -150,7 +166,7 @@ VF_INLINE vf vf_gelu(vf x)
     a = vf_select(vf_lt(a, vf_splat(6)), a, vf_zero());
     vf p = VF_POLYNOMIAL(a, fit);
     vf rounded = vf_fma(a, p, rounder);
-    vf tail = vf_exp2_parts(rounded, vf_fma(a, p, vf_sub(rounder, rounded)));
+    vf tail = vf_exp2_parts(rounded, vf_fma(a, p, vf_sub(rounder, rounded)), 1);
     return vf_fma(vf_neg(a), tail, vf_max(vf_zero(), x));
 }
 
@@ -158,12 +174,12 @@ VF_INLINE vf vf_gelu(vf x)
 VF_INLINE vf vf_gelu_tanh(vf x)
 {
     vf slope = vf_fma(vf_mul(x, x), vf_splat(0.0713548163F), vf_splat(1.59576912F));
-    return vf_gated(x, vf_sigmoid(vf_mul(x, slope)));
+    return vf_gated(x, vf_mul(x, slope));
 }
 
 VF_INLINE vf vf_silu(vf x)
 {
-    return vf_gated(x, vf_sigmoid(x));
+    return vf_gated(x, x);
 }
 
 VF_INLINE vf vf_softplus(vf x)
