@@ -233,6 +233,16 @@ static bool is_due(uint64_t step, uint64_t every)
     return every && step % every == 0;
 }
 
+static bool is_save_due(const anekit_trainer *trainer)
+{
+    /* Only rank 0 can save, so a job has a checkpoint from the start in case that one is lost. */
+    if (trainer->info.ranks > 1 && trainer->info.step == 1)
+        return true;
+    if (trainer->options.save_every)
+        return is_due(trainer->info.step, trainer->options.save_every);
+    return ak_now_ms() > trainer->saved_at_ms + AUTOSAVE_MS;
+}
+
 anekit_status anekit_trainer_step(anekit_trainer *trainer, const anekit_train_update **out,
                                   anekit_diags *diags)
 {
@@ -254,8 +264,7 @@ anekit_status anekit_trainer_step(anekit_trainer *trainer, const anekit_train_up
     if (evaluates && (is_last || is_due(step, o->eval_every)))
         evaluated = anekit_trainer_evaluate(trainer, &update->eval_loss, diags);
     AK_TRY(ak_log_append(trainer, diags));
-    if (is_last || is_due(step, o->save_every) ||
-        (!o->save_every && ak_now_ms() > trainer->saved_at_ms + AUTOSAVE_MS))
+    if (is_last || is_save_due(trainer))
         AK_TRY(save(trainer, !is_last, diags));
     if (out && evaluated == ANEKIT_OK)
         *out = update;

@@ -51,15 +51,17 @@ static void steps_by_hand_without_a_folder(void **state)
     assert_int_equal(create(&options, &trainer, space->diags), ANEKIT_OK);
     double before, after;
     assert_int_equal(anekit_trainer_evaluate(trainer, &before, NULL), ANEKIT_OK);
-    const anekit_train_update *update = NULL;
+    double last = NAN;
     for (uint64_t step = 1; step <= options.steps; step++) {
+        const anekit_train_update *update;
         assert_int_equal(anekit_trainer_step(trainer, &update, NULL), ANEKIT_OK);
         assert_int_equal(anekit_trainer_describe(trainer)->step, step);
         assert_true(step == 1 ? update->initial_eval_loss == before
                               : isnan(update->initial_eval_loss));
+        last = update->eval_loss;
     }
     assert_int_equal(anekit_trainer_evaluate(trainer, &after, NULL), ANEKIT_OK);
-    assert_true(after == update->eval_loss && after < 0.8 * before);
+    assert_true(after == last && after < 0.8 * before);
     workspace_expect(space, anekit_trainer_step(trainer, NULL, space->diags), ANEKIT_ERROR_ARGUMENT,
                      "updates left");
     workspace_expect(space, anekit_trainer_save(trainer, space->diags), ANEKIT_ERROR_ARGUMENT,
