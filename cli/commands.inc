@@ -14,5 +14,6 @@ CLI_COMMAND(trace)
 /* The commands in llm/. */
 CLI_COMMAND(tokenize)
 CLI_COMMAND(train)
+CLI_COMMAND(export)
 #endif
 CLI_COMMAND(reference)

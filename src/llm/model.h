@@ -99,6 +99,8 @@ double ak_llm_score_scale(const ak_llm_config *config, int64_t layer);
  * is negated, so that a rotation is x * cos + swapped halves * sin. */
 void ak_llm_rope_tables(const ak_llm_config *config, int64_t first, int64_t count, float *cos,
                         float *sin);
+/* The angle by which a pair of elements turns from one position to the next. */
+float ak_llm_rope_frequency(const ak_rope *rope, int64_t pair, int64_t head_width);
 /* [repeats * length, length]: 0 where a query may see the key, else `hidden`. */
 void ak_llm_causal_mask(int64_t repeats, int64_t length, float hidden, float *mask);
 

@@ -75,7 +75,7 @@ double ak_llm_score_scale(const ak_llm_config *config, int64_t layer)
 }
 
 /* In fp32, as transformers computes it: models were trained with these roundings. */
-static float rope_frequency(const ak_rope *rope, int64_t pair, int64_t head_width)
+float ak_llm_rope_frequency(const ak_rope *rope, int64_t pair, int64_t head_width)
 {
     float frequency = 1 / powf((float)rope->theta, (float)(2 * pair) / (float)head_width);
     float slowed = frequency / (float)rope->factor;
@@ -93,7 +93,7 @@ void ak_llm_rope_tables(const ak_llm_config *config, int64_t first, int64_t coun
 {
     int64_t width = config->head_width, half = width / 2;
     for (int64_t pair = 0; pair < half; pair++) {
-        float frequency = rope_frequency(&config->rope, pair, width);
+        float frequency = ak_llm_rope_frequency(&config->rope, pair, width);
         for (int64_t row = 0; row < count; row++) {
             float angle = (float)(first + row) * frequency;
             int64_t at = row * width + pair;
