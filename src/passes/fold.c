@@ -8,6 +8,7 @@ enum {
      * big. */
     GROWTH_FACTOR = 2,
     ALWAYS_FOLD_BYTES = 1 << 20,
+    ALWAYS_WIDEN_BYTES = 1 << 16,
     /* Loops with a known count are unrolled until the function has grown by this many ops. */
     UNROLL_BUDGET = 8192,
 };
@@ -41,7 +42,7 @@ static bool is_worth_folding(const ak_op *op)
     ak_op_each_use(op, add_arg_size, &args);
     /* A large constant that is dequantized or widened is a compressed weight by another name. */
     bool is_compressed = (ak_op_is(op, "dequantize") || ak_op_is(op, "cast")) &&
-                         result_bytes > AK_MAX(args.bytes, ALWAYS_FOLD_BYTES);
+                         result_bytes > AK_MAX(args.bytes, ALWAYS_WIDEN_BYTES);
     return op->results[0]->tensor.data ||
            (args.have_data && !is_compressed &&
             result_bytes <= AK_MAX(GROWTH_FACTOR * args.bytes, ALWAYS_FOLD_BYTES));
