@@ -12,6 +12,8 @@ CLI_COMMAND(probe)
 CLI_COMMAND(trace)
 #ifndef AK_WITHOUT_LLM
 /* The commands in llm/. */
+CLI_COMMAND(generate)
+CLI_COMMAND(perplexity)
 CLI_COMMAND(tokenize)
 CLI_COMMAND(train)
 CLI_COMMAND(export)

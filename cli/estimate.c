@@ -1,4 +1,5 @@
 /* anekit estimate */
+#include "llm/language.h"
 #include "model.h"
 
 #include <stdlib.h>
@@ -10,6 +11,11 @@ enum {
 static const cli_flag estimate_flags[] = {
     {"chip", "CHIP", "m1 to m5, with -pro, -max or -ultra, or a phone (default: m4)"},
     {"all-ops", NULL, "list every op in program order, not only the slowest"},
+#ifndef AK_WITHOUT_LLM
+    {"context", "N", "for a Hugging Face model: the tokens held (default: 2048)"},
+    {"chunk", "N", "for a Hugging Face model: the tokens in a pass over a prompt (default: 128)"},
+    {"weights", "TYPE", "for a Hugging Face model: fp16 or int8 (default: fp16)"},
+#endif
     {0},
 };
 
@@ -89,6 +95,10 @@ static int estimate_model(cli_context *cli)
     const anekit_chip *known;
     if (anekit_chip_find(chip, &known, cli->diags) != ANEKIT_OK)
         return CLI_USAGE;
+#ifndef AK_WITHOUT_LLM
+    if (cli_is_language_model(cli, cli->operands[0]))
+        return cli_estimate_language_model(cli, chip);
+#endif
     cli_model model;
     anekit_estimate *estimate;
     CLI_TRY(cli_load_model(cli, ANEKIT_MISSING_WEIGHTS_ALLOW, &model));

@@ -22,7 +22,7 @@ typedef struct anekit_llm_options {
 
     /* Called on the caller's thread between the steps of opening, and between the passes over a
      * prompt or a text, for as long as the model lives. Returning false cancels that call. */
-    bool (*progress)(void *context, const char *step, size_t done, size_t total);
+    bool (*progress)(void *context, const char *step, uint64_t done, uint64_t total);
     void *progress_context;
 } anekit_llm_options;
 
@@ -42,6 +42,7 @@ typedef struct anekit_llm_info {
     size_t program_count;
     size_t dispatches_per_token; /* while decoding */
     double open_ms;
+    int32_t start_token; /* config.json's bos_token_id; -1 if it has none */
 } anekit_llm_info;
 
 /* Valid as long as the model. */

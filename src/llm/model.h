@@ -92,6 +92,9 @@ anekit_value *ak_net_slice(ak_net *net, anekit_value *x, int axis, int64_t first
 anekit_value *ak_net_columns(ak_net *net, anekit_value *x, int64_t first, int64_t count);
 anekit_value *ak_net_concat(ak_net *net, anekit_value *const *values, size_t count, int64_t axis);
 
+/* ak_llm_causal_mask as a constant. */
+anekit_value *ak_net_causal_mask(ak_net *net, int64_t repeats, float hidden);
+
 /* On the host. */
 
 double ak_llm_score_scale(const ak_llm_config *config, int64_t layer);

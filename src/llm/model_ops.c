@@ -2,6 +2,7 @@
 #include "llm/model.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 anekit_value *ak_net_binary(ak_net *net, const char *op, anekit_value *x, anekit_value *y)
 {
@@ -109,4 +110,18 @@ void ak_llm_causal_mask(int64_t repeats, int64_t length, float hidden, float *ma
     for (int64_t row = 0; row < repeats * length; row++)
         for (int64_t key = 0; key < length; key++)
             mask[row * length + key] = key <= row % length ? 0 : hidden;
+}
+
+anekit_value *ak_net_causal_mask(ak_net *net, int64_t repeats, float hidden)
+{
+    anekit_type type = {net->dtype, 2, {repeats * net->length, net->length}};
+    size_t count = anekit_type_count(&type);
+    float *mask = malloc(2 * count * sizeof *mask);
+    if (!mask)
+        return ak_builder_ok(net->builder) ? ak_builder_fail_memory(net->builder) : NULL;
+    ak_llm_causal_mask(repeats, net->length, hidden, mask);
+    ak_convert(net->dtype, mask + count, ANEKIT_FP32, mask, count);
+    anekit_value *constant = anekit_builder_constant(net->builder, "causal", &type, mask + count);
+    free(mask);
+    return constant;
 }
