@@ -14,7 +14,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 TEMPLATES = Path(__file__).parent / "chat_templates"
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
-TOOL = {"name": "météo", "description": "It's \"so\"\n", "parameters": {"type": "object"}}
+TOOL = {"name": "météo", "description": 'It\'s "so"\n', "parameters": {"type": "object"}}
 TOOL["parameters"] |= {"properties": {"n": {"type": "number", "description": "d"}}, "required": []}
 CALL = {"type": "function", "id": "abcdefghi", "function": {"name": "f", "arguments": {"n": 1.5}}}
 
@@ -153,7 +153,10 @@ def test_a_tool_call_is_an_answer(render):
 
 
 def test_constructs(render):
-    values = {"s": " Él a\u00a0b\n'c' ", "d": {"b": [1, 2.0, None], "a": {"x": True}, "é": "🙂\x01"}}
+    values = {
+        "s": " Él a\u00a0b\n'c' ",
+        "d": {"b": [1, 2.0, None], "a": {"x": True}, "é": "🙂\x01"},
+    }
     values["p"] = [{"n": "b", "v": 2}, {"n": "A", "v": 1}, {"n": "a", "v": 2}]
     for line in (TEMPLATES / "constructs.txt").read_text().splitlines():
         template = line.replace("⏎", "\n").replace("␍", "\r")
