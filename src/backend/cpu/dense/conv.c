@@ -1,6 +1,7 @@
 /* Chooses a method for a convolution and runs it between the passes that it needs. */
 #include "backend/cpu/dense/conv_plan.h"
 
+#include "backend/cpu/dense/weight_memory.h"
 #include "base/common.h"
 
 #include <assert.h>
@@ -136,7 +137,7 @@ static bool complete_plan(ak_conv *plan)
         return false;
     if (!plan->constant)
         return true;
-    plan->prepared = ak_dense_allocate(plan->prepared_bytes);
+    plan->prepared = ak_weight_memory_alloc(plan->prepared_bytes);
     if (plan->prepared)
         plan->method->prepare(plan, d->weights, plan->prepared);
     return plan->prepared != NULL;
@@ -170,7 +171,7 @@ ak_conv *ak_conv_create(const ak_conv_desc *desc)
 void ak_conv_destroy(ak_conv *plan)
 {
     if (plan) {
-        free(plan->prepared);
+        ak_weight_memory_free(plan->prepared);
         free(plan->state);
     }
     free(plan);

@@ -1,5 +1,6 @@
 #include "backend/cpu/dense/packing.h"
 
+#include "backend/cpu/dense/weight_memory.h"
 #include "base/common.h"
 #include "base/fp16.h"
 
@@ -300,7 +301,7 @@ ak_packed *ak_packed_create(ak_isa isa, const ak_weights *weights)
     if (!packed)
         return NULL;
     *packed = ak_packed_layout(ak_dense_kernels_for(isa), weights, 1);
-    packed->memory = ak_dense_allocate(packed->bytes);
+    packed->memory = ak_weight_memory_alloc(packed->bytes);
     if (!packed->memory) {
         free(packed);
         return NULL;
@@ -312,7 +313,7 @@ ak_packed *ak_packed_create(ak_isa isa, const ak_weights *weights)
 void ak_packed_destroy(ak_packed *packed)
 {
     if (packed)
-        free(packed->memory);
+        ak_weight_memory_free(packed->memory);
     free(packed);
 }
 
