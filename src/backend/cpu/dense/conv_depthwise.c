@@ -146,7 +146,14 @@ static int64_t convolve_run(const ak_conv *plan, ak_depthwise *work, ak_tap *tap
     return work->rows;
 }
 
-/* An item is one output pixel. */
+/* An item is a row of outputs or, where there are too few of those to share out, one pixel. */
+static int64_t item_pixels(const ak_conv_call *call)
+{
+    const ak_conv_desc *d = &call->plan->desc;
+    int64_t rows = d->batch * d->output[AK_Z] * d->output[AK_Y];
+    return rows >= 2 * (int64_t)ak_pool_threads(call->pool) ? d->output[AK_X] : 1;
+}
+
 static void pixels_task(void *context, size_t index, int worker)
 {
     const job *j = context;
@@ -157,8 +164,8 @@ static void pixels_task(void *context, size_t index, int worker)
     ak_tap *taps = (ak_tap *)(j->call->scratch + worker * plan->thread_bytes);
     ak_depthwise work = j->work;
     work.columns = channels;
-    const int64_t end = j->items * ((int64_t)index + 1) / j->tasks;
-    int64_t pixel = j->items * (int64_t)index / j->tasks;
+    const int64_t end = j->items * ((int64_t)index + 1) / j->tasks * item_pixels(j->call);
+    int64_t pixel = j->items * (int64_t)index / j->tasks * item_pixels(j->call);
     int64_t row = pixel / d->output[AK_X];
     int64_t at[] = {row / d->output[AK_Y] % d->output[AK_Z], row % d->output[AK_Y],
                     pixel % d->output[AK_X]};
@@ -174,7 +181,8 @@ static void pixels_task(void *context, size_t index, int worker)
 
 static void run_pixels(const ak_conv_call *call)
 {
-    run_job(call, call->plan->desc.batch * call->plan->output_pixels, pixels_task);
+    run_job(call, call->plan->desc.batch * call->plan->output_pixels / item_pixels(call),
+            pixels_task);
 }
 
 const ak_conv_method ak_conv_depthwise_pixels = {plan_pixels, prepare_pixels, run_pixels};

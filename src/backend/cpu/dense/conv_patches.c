@@ -259,7 +259,7 @@ static void run_phase(const ak_conv_call *call, const phase *p)
         ak_packed_place(&packed, call->prepared + p->packed_start);
         g.packed = &packed;
     }
-    ak_gemm_batch batch = {images * d->groups, locate_product, plan};
+    ak_gemm_batch batch = {images * d->groups, locate_product, plan, images == 1};
     ak_gemm_run(&g, &batch, call->scratch, plan->thread_bytes, call->pool);
 }
 

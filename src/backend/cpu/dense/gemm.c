@@ -6,6 +6,7 @@
 /* A task whose sums wait in scratch between blocks of depth has at most this many rows. */
 #define BUFFERED_ROWS (5 * AK_GEMM_BAND_ROWS)
 #define FEW_ROWS_COLUMNS 1024
+#define SHARING_COST 3
 #define LARGE_OPERAND_FLOATS (2 << 20)
 
 /* Where the parts of a task's space start in its thread's scratch. */
@@ -20,6 +21,7 @@ typedef struct job {
     size_t thread_bytes;
     workspace space;
     int64_t row_parts, column_parts, column_unit;
+    bool keeps_rows; /* each thread starts on whole rows */
 } job;
 
 static size_t take(size_t *used, int64_t floats)
@@ -69,9 +71,11 @@ static void run_task(void *context, size_t index, int worker)
     const job *j = context;
     ak_gemm_task t = {.g = *j->gemm, .kernels = j->gemm->output.kernels, .worker = worker};
     int64_t parts = j->row_parts * j->column_parts;
-    int64_t part = (int64_t)index % parts;
+    /* Where threads keep to their rows, the products of a batch take turns within those. */
+    int64_t span = j->keeps_rows ? j->column_parts : parts, turn = (int64_t)index / span;
+    int64_t part = turn / j->batch->count * span + (int64_t)index % span;
     if (j->batch->count > 1)
-        j->batch->locate(j->batch->context, (int64_t)index / parts, &t.g);
+        j->batch->locate(j->batch->context, turn % j->batch->count, &t.g);
     char *scratch = j->scratch + worker * j->thread_bytes;
     t.space.a = (float *)(scratch + j->space.a);
     t.space.b = (float *)(scratch + j->space.b);
@@ -79,12 +83,22 @@ static void run_task(void *context, size_t index, int worker)
     t.space.turned = (float *)(scratch + j->space.turned);
     t.space.spans = (ak_span *)(scratch + j->space.spans);
     /* Neighbouring tasks, which one thread takes, share the larger operand's part. */
-    bool by_rows = t.g.m > t.g.n;
+    bool by_rows = j->keeps_rows || t.g.m > t.g.n;
     int64_t row_part = by_rows ? part / j->column_parts : part % j->row_parts;
     int64_t column_part = by_rows ? part % j->column_parts : part / j->row_parts;
     t.rows = part_of(t.g.m, AK_TILE_ROWS, row_part, j->row_parts, &t.row);
     t.columns = part_of(t.g.n, j->column_unit, column_part, j->column_parts, &t.column);
     ak_gemm_task_run(&t);
+}
+
+/* The steps around a product share out its rows, and moving a line between two cores' caches takes
+ * several times as long as reading a weight again. */
+static bool is_better_by_rows(const job *j, int64_t threads)
+{
+    const ak_gemm *g = j->gemm;
+    return g->packed && (j->batch->count == 1 || j->batch->shares_rows) &&
+           g->m >= threads * 4 * AK_TILE_ROWS &&
+           (double)g->m * (double)(g->k + g->n) * SHARING_COST > (double)g->k * (double)g->n;
 }
 
 /* Cuts further until each thread has an equal number of tasks, and several if they are large. */
@@ -93,6 +107,9 @@ static void share_out(job *j, int64_t threads)
     const ak_gemm *g = j->gemm;
     const int64_t row_units = g->m <= AK_GEMM_FEW_ROWS ? 1 : ak_ceil_div(g->m, 2 * AK_TILE_ROWS);
     const int64_t column_units = ak_ceil_div(g->n, j->column_unit);
+    j->keeps_rows = is_better_by_rows(j, threads);
+    if (j->keeps_rows)
+        j->row_parts = ak_round_up(AK_MAX(j->row_parts, g->m / (2 * BUFFERED_ROWS)), threads);
     for (;;) {
         int64_t tasks = j->batch->count * j->row_parts * j->column_parts;
         int64_t rows = g->m / j->row_parts;

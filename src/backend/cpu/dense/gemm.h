@@ -53,6 +53,7 @@ typedef struct ak_gemm_batch {
     int64_t count;
     void (*locate)(const void *context, int64_t index, ak_gemm *gemm);
     const void *context;
+    bool shares_rows; /* they lie side by side in the same rows, as a convolution's groups do */
 } ak_gemm_batch;
 
 /* For one thread, and enough for any smaller product too. */

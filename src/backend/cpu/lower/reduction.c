@@ -47,9 +47,9 @@ static void reduce_part(const void *context, size_t begin, size_t end, size_t th
 static anekit_status run_reduce(void *data, ak_run *run)
 {
     const reduce_step *step = data;
-    size_t cost = step->length * AK_MIN(step->inner, COLUMN_BLOCK);
+    size_t cost = 2 * step->length * AK_MIN(step->inner, COLUMN_BLOCK);
     ak_run_ranges(run->cpu, step->outer * column_blocks(step),
-                  step->kind >= AK_REDUCE_LOG_SUM_EXP ? 12 * cost : cost, reduce_part,
+                  step->kind >= AK_REDUCE_LOG_SUM_EXP ? 6 * cost : cost, reduce_part,
                   &(ak_task){step, run->cpu->kernels});
     return ANEKIT_OK;
 }
@@ -84,6 +84,11 @@ static ak_cpu_view dense_in_own_order(ak_compiler *c, ak_order *order)
     return ak_require_value(c, c->op->args[0].values[0], ak_working_type(&x.type).dtype, order);
 }
 
+static ak_reduction later_pass(ak_reduction kind)
+{
+    return kind == AK_REDUCE_SUM_ABS || kind == AK_REDUCE_SUM_SQUARE ? AK_REDUCE_SUM : kind;
+}
+
 /* One pass for each run of adjacent axes, from the innermost. */
 static ak_cpu_view reduce_axes(ak_compiler *c, ak_reduction kind, uint32_t axes)
 {
@@ -96,9 +101,14 @@ static ak_cpu_view reduce_axes(ak_compiler *c, ak_reduction kind, uint32_t axes)
             first--;
         if (first == end)
             continue;
+        /* The mean of a channels-last image takes its rows first, which lets each thread read
+         * those that it has just written. */
+        if (end - first > 1 && end < x.type.rank && first <= 1) {
+            x = emit_reduce(c, kind, &x, &order, first + 1, end);
+            kind = later_pass(kind);
+        }
         x = emit_reduce(c, kind, &x, &order, first, end);
-        if (kind == AK_REDUCE_SUM_ABS || kind == AK_REDUCE_SUM_SQUARE)
-            kind = AK_REDUCE_SUM;
+        kind = later_pass(kind);
         has_run = true;
         end = first + 1;
     }
