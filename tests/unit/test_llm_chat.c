@@ -29,7 +29,10 @@ static void spans_follow_the_messages(void **state)
 {
     (void)state;
     anekit_chat_text *out;
-    assert_int_equal(render(sample, strlen(sample), &out, NULL), ANEKIT_OK);
+    if (render(sample, strlen(sample), &out, NULL) != ANEKIT_OK) {
+        fail();
+        return;
+    }
     assert_string_equal(out->text, "<|user|>{{ é }}<|end|><|assistant|>b<|end|><|assistant|>");
     assert_int_equal(out->answer_count, 1);
     assert_memory_equal(out->answers, (&(anekit_span){36, 44}), sizeof(anekit_span));
