@@ -102,6 +102,26 @@ def test_samples_set_the_scale(anekit, tmp_path):
     assert error(path) < 1e-3
 
 
+@pytest.mark.parametrize("form", ["pair", "axis"])
+def test_the_log_of_a_faint_spectrum(anekit, tmp_path, form):
+    """The powers run from 1e-10 to 1e5, which is more than fp16 spans."""
+    parts = np.float32(np.float16([np.geomspace(1e-5, 300, 64), np.geomspace(-3e-6, -100, 64)]))
+    program = Program(tmp_path)
+    if form == "pair":
+        real, imaginary = (program.op("square", [64], "fp32", x=program.input(x)) for x in parts)
+        power = program.op("add", [64], "fp32", x=real, y=imaginary)
+    else:
+        squares = program.op("square", [2, 64], "fp32", x=program.input(parts))
+        summed = program.op("reduce_sum", [64], "fp32", x=squares, axes=ints(0))
+        power = program.op("square", [64], "fp32", x=program.op("sqrt", [64], "fp32", x=summed))
+    guarded = program.op("add", [64], "fp32", x=power, y=np.float32(1e-10))
+    model = program.write(y := program.op("log", [64], "fp32", x=guarded))
+    inputs = {f"x{i}": x for i, x in enumerate(parts if form == "pair" else [parts])}
+    found = run_file(anekit, model, "sim:m4", inputs, tmp_path)[y]
+    # The logarithms reach -22, where fp16 numbers are 1/64 apart.
+    np.testing.assert_allclose(found, np.log((parts.astype(float) ** 2).sum(0) + 1e-10), atol=0.03)
+
+
 def test_names_what_no_rewrite_can_save(anekit, tmp_path):
     program = Program(tmp_path)
     x = program.input(halves(np.ones((4, 4))))

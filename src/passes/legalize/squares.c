@@ -1,5 +1,6 @@
 /* Squares that pass 65504. A norm is given a smaller input. One that is written out keeps its
  * squares scaled down through the sums that follow, until a root or a logarithm makes them small.
+ * Squares that vanish before a logarithm are never formed.
  */
 #include "base/fp16.h"
 #include "passes/legalize/legalizer.h"
@@ -7,6 +8,10 @@
 #include <math.h>
 
 #define LARGEST_SHIFT 24
+#define DEEPEST_POWER 8
+#define FAINT_POWER 0x1p-20
+/* The least normal fp16 number, whose reciprocal is still finite. */
+#define LEAST_DIVISOR 0x1p-14
 
 /* The original is value * 4^shift, and no larger than `top`. */
 typedef struct ak_scaled {
@@ -144,9 +149,90 @@ static ak_value *carry_scale(ak_legalizer *z, const ak_op *op)
     return keep_scaled(z, op, (ak_scaled){value, shift, top});
 }
 
+/* sqrt(a^2 + b^2) of two magnitudes, with squares of at most 1. NULL if either is. */
+static ak_value *hypotenuse(ak_emitter *e, ak_value *a, ak_value *b)
+{
+    if (!a || !b)
+        return NULL;
+    ak_value *size = ak_emit_with(e, "maximum", ak_emit_binary(e, "maximum", a, b), LEAST_DIVISOR);
+    a = ak_emit_binary(e, "real_div", a, size);
+    b = ak_emit_binary(e, "real_div", b, size);
+    ak_value *sum = ak_emit_sum(e, ak_emit_binary(e, "mul", a, a), ak_emit_binary(e, "mul", b, b));
+    return ak_emit_binary(e, "mul", ak_emit_with(e, "pow", sum, 0.5), size);
+}
+
+static ak_value *norm_along(ak_emitter *e, const ak_op *sum, ak_value *magnitudes)
+{
+    uint32_t axes = ak_op_reduced_axes(sum);
+    ak_value *size = ak_emit_with(e, "maximum", ak_emit_reduce(e, "reduce_max", magnitudes, axes),
+                                  LEAST_DIVISOR);
+    ak_value *x = ak_emit_binary(e, "real_div", magnitudes, size);
+    x = ak_emit_with(e, "pow",
+                     ak_emit_reduce(e, "reduce_sum", ak_emit_binary(e, "mul", x, x), axes), 0.5);
+    return ak_emit_reshape(e, ak_emit_binary(e, "mul", x, size), ak_result_type(sum));
+}
+
+static bool only_rearranges(const ak_op *op)
+{
+    return ak_op_among(op, "transpose reshape squeeze expand_dims identity");
+}
+
+static ak_value *root_of(ak_emitter *e, const ak_value *power, int depth);
+
+static ak_value *magnitude_of(ak_emitter *e, const ak_value *old, int depth)
+{
+    if (depth < DEEPEST_POWER && only_rearranges(old->op))
+        return AK_EMIT_LIKE(e, old->op, {"x", magnitude_of(e, ak_operand(old->op, 0), depth + 1)});
+    ak_value *root =
+        ak_op_is(old->op, "sqrt") ? root_of(e, ak_operand(old->op, 0), depth + 1) : NULL;
+    return root ? root : ak_emit_unary(e, "abs", ak_new(e, old));
+}
+
+/* The root of a sum of squares and guards; NULL for any other value. */
+static ak_value *root_of(ak_emitter *e, const ak_value *power, int depth)
+{
+    const ak_op *op = power->op;
+    double guard;
+    if (ak_value_scalar(power, &guard))
+        return guard >= 0 ? ak_emit_full(e, ak_type_of(power), sqrt(guard)) : NULL;
+    if (!op || power->is_constant || depth >= DEEPEST_POWER || ak_count(&power->tensor) == 0)
+        return NULL;
+    if (ak_match_square(op))
+        return ak_emit_reshape(e, magnitude_of(e, ak_match_square(op), depth + 1),
+                               ak_type_of(power));
+    if (!only_rearranges(op) && !ak_op_among(op, "add reduce_sum"))
+        return NULL;
+    ak_value *root = root_of(e, ak_operand(op, 0), depth + 1);
+    if (!root || ak_op_is(op, "add"))
+        return root ? hypotenuse(e, root, root_of(e, ak_operand(op, 1), depth + 1)) : NULL;
+    return only_rearranges(op) ? AK_EMIT_LIKE(e, op, {"x", root}) : norm_along(e, op, root);
+}
+
+/* A power spectrum spans more than fp16 does, but its root does not. */
+static ak_value *log_of_root(ak_legalizer *z, const ak_op *op)
+{
+    ak_emitter *e = &z->emitter;
+    ak_range power = ak_ranges_get(z->ranges, ak_operand(op, 0));
+    /* A direct route need not wait for a power to vanish: a few bits are left just above that. */
+    bool is_faint = z->finding || (z->options->target.route != AK_ROUTE_COREML &&
+                                   power.least + ak_op_float(op, "epsilon") < FAINT_POWER);
+    ak_value *root =
+        is_faint && power.certainty == AK_RANGE_MEASURED ? root_of(e, ak_operand(op, 0), 0) : NULL;
+    double guard = sqrt(ak_op_float(op, "epsilon"));
+    if (root && guard >= AK_LEAST_FP16)
+        root = hypotenuse(e, root, ak_emit_number(e, ak_type_of(root)->dtype, guard));
+    /* The maximum keeps the result finite where the root itself vanishes. */
+    return root ? ak_emit_with(e, "mul",
+                               ak_emit_log(e, ak_emit_with(e, "maximum", root, AK_LEAST_FP16)), 2)
+                : NULL;
+}
+
+#define BY_ROOT "takes the logarithm of the root, whose squares are too small"
 #define FLAGS (AK_ONCE | AK_ANY_SHAPE)
 
 const ak_rewrite ak_square_rewrites[] = {
+    {AK_RULE_NAN_LOST, "log", log_of_root, BY_ROOT, AK_ONCE},
+    {AK_RULE_NAN_LOST, "log", log_of_root, BY_ROOT, AK_ONCE | AK_UNPROMPTED},
     {AK_RULE_SQUARE_OVERFLOW, NULL, carry_scale, NULL, FLAGS | AK_UNPROMPTED},
     {AK_RULE_SQUARE_OVERFLOW, "layer_norm instance_norm l2_norm reduce_l2_norm", shrink_norm,
      "scaled the norm's input down by a power of two", FLAGS},
