@@ -80,6 +80,16 @@ static anekit_status fix_shapes(const ak_func *func, const anekit_check_options 
     return status;
 }
 
+/* coremltools applies an image's scale and bias in fp32, whatever the model's author asks for. */
+static bool is_image_preprocessing(const ak_finding *finding, ak_target target)
+{
+    if (target.route != AK_ROUTE_COREML || finding->rule != AK_RULE_DTYPE || !finding->op)
+        return false;
+    const char *name = ak_op_label(finding->op);
+    return ak_op_among(finding->op, "mul add") &&
+           (strstr(name, "__scaled__") || strstr(name, "__biased__"));
+}
+
 /* With `ranges` NULL, adds only that inputs are flexible, where the caller has not fixed them. */
 static anekit_status add_findings(anekit_report *report, const ak_func *func, ak_ranges *ranges,
                                   const anekit_check_options *options, anekit_diags *diags)
@@ -91,6 +101,8 @@ static anekit_status add_findings(anekit_report *report, const ak_func *func, ak
         status = ak_check(func, ranges, ak_report_target(report, target), &findings, diags);
         for (size_t i = 0; i < findings.count; i++) {
             const ak_finding *finding = &findings.items[i];
+            if (is_image_preprocessing(finding, ak_report_target(report, target)))
+                continue;
             if (ranges || (finding->rule == AK_RULE_STATIC_SHAPE && !finding->op &&
                            !has_shape(options, finding->value->name)))
                 ak_report_add(report, func, target, finding);

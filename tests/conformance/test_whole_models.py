@@ -147,6 +147,23 @@ def test_a_damaged_jpeg_is_refused(anekit, any_size, tmp_path, damage, words):
     assert result.returncode == 1 and "a.jpg" in result.stderr and words in result.stderr
 
 
+def test_check_passes_over_what_the_converter_adds(anekit, tmp_path):
+    @mb.program(input_specs=[mb.TensorSpec((1, 3, 8, 8))])
+    def program(image):
+        return mb.softmax(x=mb.reduce_mean(x=mb.relu(x=image), axes=[2, 3]))
+
+    package = save(
+        program,
+        tmp_path / "a.mlpackage",
+        inputs=[ct.ImageType("image", (1, 3, 8, 8), 1 / 255, [-1, -2, -3])],
+        classifier_config=ct.ClassifierConfig(["r", "g", "b"]),
+        compute_precision=ct.precision.FLOAT16,
+    )
+    assert anekit("check", package, "--route", "coreml", check=True).stdout.startswith(
+        "No findings"
+    )
+
+
 @pytest.mark.parametrize("device", ["cpu", "sim:m4"])
 def test_a_pipeline_labels_a_folder_of_pictures(anekit, tmp_path, device):
     flags = ("--device", device)
