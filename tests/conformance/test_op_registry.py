@@ -17,7 +17,7 @@ from coremltools.converters.mil.mil.input_type import TensorInputType, TupleInpu
 from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "ops.md"
-OPSETS = {15: ct.target.iOS15, 16: ct.target.iOS16, 17: ct.target.iOS17, 18: ct.target.iOS18}
+OPSETS = {int(target.name[3:]): target for target in ct.target if target >= ct.target.iOS15}
 GROUPS = {"float": {"fp16", "bf16", "fp32"}, "int": {"int8", "uint8", "int16", "uint16", "int32"}}
 PARAMETER = re.compile(r"`(\w+)(\.\.\.)?(\?)?(?:=([^`]*))?`([^(;]*)(?:\(ios(\d+)\))?")
 # Files hold these, but coremltools' builder does not offer them.
@@ -45,11 +45,11 @@ def our_ops(opset):
 
 
 def their_ops(opset):
-    """Names that start with an underscore exist only in Python."""
+    """An op lasts until a later opset changes it. Names with an underscore exist only in Python."""
     return {
-        name: versions[OPSETS[opset]]
+        name: versions[max(target for target in versions if target <= OPSETS[opset])]
         for name, versions in SSAOpRegistry.core_ops.items()
-        if OPSETS[opset] in versions and not name.startswith("_")
+        if min(versions) <= OPSETS[opset] and not name.startswith("_")
     }
 
 
