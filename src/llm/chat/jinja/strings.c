@@ -9,11 +9,11 @@ void ak_jwrite(ak_jinja *j, ak_jwriter *out, ak_jvalue string)
     if (string.count == 0)
         return;
     ak_jwriter old = *out;
-    if (string.count > old.capacity - old.count) {
+    if (!old.bytes || string.count > old.capacity - old.count) {
         out->capacity = AK_MAX(2 * old.capacity, old.count + string.count + 32);
         out->bytes = ak_jinja_alloc(j, out->capacity, 1);
         out->origins = NULL;
-        if (old.count > 0)
+        if (old.bytes)
             memcpy(out->bytes, old.bytes, old.count);
     }
     if (!out->origins && (old.origins || string.origins)) {
