@@ -22,7 +22,7 @@ void ak_jwrite(ak_jinja *j, ak_jwriter *out, ak_jvalue string)
             memcpy(out->origins, old.origins, old.count * sizeof *old.origins);
     }
     memcpy(out->bytes + old.count, string.bytes, string.count);
-    if (string.origins)
+    if (out->origins && string.origins)
         memcpy(out->origins + old.count, string.origins, string.count * sizeof *string.origins);
     out->count += string.count;
 }
