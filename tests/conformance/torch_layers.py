@@ -135,13 +135,14 @@ def activations():
 
 
 def arithmetic():
-    for name in "exp exp2 expm1 erf sin cos atan sinh cosh abs neg sign floor ceil square".split():
+    plain = "exp exp2 expm1 erf sin cos atan sinh cosh abs neg sign floor ceil square"
+    for name in plain.split():
         yield layer(name, getattr(torch, name), ROWS)
-    for name in "log log2 log10 log1p sqrt rsqrt".split():
+    for name in ("log", "log2", "log10", "log1p", "sqrt", "rsqrt"):
         yield layer(name, getattr(torch, name), between(0.1, 9, *ROWS))
-    for name in "asin acos atanh tan".split():
+    for name in ("asin", "acos", "atanh", "tan"):
         yield layer(name, getattr(torch, name), between(-0.9, 0.9, *ROWS))
-    for name in "add sub mul maximum minimum atan2".split():
+    for name in ("add", "sub", "mul", "maximum", "minimum", "atan2"):
         yield layer(name, getattr(torch, name), ROWS, ROWS if name == "atan2" else (7, 1))
     # coremltools adds 1e-4 to the divisor.
     yield layer("reciprocal", torch.reciprocal, between(2, 9, *ROWS))
@@ -159,7 +160,7 @@ def arithmetic():
 
 
 def reductions():
-    for name in "sum mean amax amin logsumexp".split():
+    for name in ("sum", "mean", "amax", "amin", "logsumexp"):
         yield layer(name, lambda x, name=name: getattr(torch, name)(x, (1, 3)), IMAGE)
     yield layer("total", torch.sum, between(0, 1, *IMAGE))
     yield layer("variance", lambda x: (x.var(1), x.std(-1, unbiased=False, keepdim=True)), ROWS)
