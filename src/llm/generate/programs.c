@@ -13,9 +13,6 @@ enum {
     CHIP_HEAD_SLICE = 16384,
 };
 
-/* Leaves room below a limit that is only roughly known. */
-#define BODY_BYTES (0.9 * AK_CHIP_MAX_WEIGHT_BYTES)
-
 static anekit_status fit_to_chip(ak_llm_plan *plan, anekit_diags *diags)
 {
     const ak_llm_params *params = &plan->source->params;
@@ -29,7 +26,7 @@ static anekit_status fit_to_chip(ak_llm_plan *plan, anekit_diags *diags)
     for (size_t i = 0; i < params->per_layer; i++)
         layer_bytes += (double)anekit_type_count(&params->items[params->first_in_layers + i].type);
     layer_bytes *= plan->source->width == AK_WEIGHTS_INT8 ? 1 : 2;
-    int64_t fitting = (int64_t)fmax(BODY_BYTES / layer_bytes, 1);
+    int64_t fitting = (int64_t)fmax(plan->source->body_bytes / layer_bytes, 1);
     plan->body_count = (layers + fitting - 1) / fitting;
     plan->layers_per_body = (layers + plan->body_count - 1) / plan->body_count;
     plan->head_slice = CHIP_HEAD_SLICE;

@@ -1,5 +1,7 @@
 #include "llm/generate/source.h"
 
+#include "chip/chip.h"
+
 #include <strings.h>
 
 enum {
@@ -11,7 +13,8 @@ enum {
 anekit_status ak_llm_source_open(ak_llm_source *source, const char *folder,
                                  const anekit_llm_options *options, anekit_diags *diags)
 {
-    *source = (ak_llm_source){0};
+    /* The chip's limit is only roughly known. */
+    *source = (ak_llm_source){.body_bytes = 0.9 * AK_CHIP_MAX_WEIGHT_BYTES};
     if (!folder)
         return ak_fail_argument(diags, "the folder is NULL");
     AK_TRY(ak_options_read(&source->options, sizeof source->options, options, diags));
