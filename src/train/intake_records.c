@@ -14,15 +14,23 @@ typedef struct record_reader {
     anekit_diags *diags;
 } record_reader;
 
+/* What becomes of special tokens. */
+typedef enum specials {
+    SPELLED, /* their spellings in the text are those tokens */
+    ADDED,   /* and the tokenizer adds its own around the text */
+    AS_TEXT,
+} specials;
+
 #define fail_record(reader, ...)                                                                   \
     ak_fail((reader)->diags, ANEKIT_ERROR_INVALID, "bad-data", &(reader)->loc, __VA_ARGS__)
 
 /* The ids are in the line's arena. */
-static anekit_status encode(record_reader *reader, const char *text, size_t length,
-                            bool add_special, anekit_tokens *out)
+static anekit_status encode(record_reader *reader, const char *text, size_t length, specials mode,
+                            anekit_tokens *out)
 {
     const ak_vocabulary *vocabulary = reader->intake->vocabulary;
-    anekit_encode_options options = {sizeof options, .add_special = add_special};
+    anekit_encode_options options = {sizeof options, .add_special = mode == ADDED,
+                                     .special_as_text = mode == AS_TEXT};
     anekit_tokens *tokens;
     AK_TRY(anekit_tokenizer_encode(vocabulary->tokenizer, text, length, &options, &tokens,
                                    reader->diags));
@@ -34,12 +42,6 @@ static anekit_status encode(record_reader *reader, const char *text, size_t leng
     if (!ids)
         return ak_fail_memory(reader->diags);
     return ak_vocabulary_check(vocabulary, out, &reader->loc, reader->diags);
-}
-
-static anekit_status encode_string(record_reader *reader, const json_t *string, bool add_special,
-                                   anekit_tokens *out)
-{
-    return encode(reader, json_string_value(string), json_string_length(string), add_special, out);
 }
 
 static size_t common_start(const anekit_tokens *a, const anekit_tokens *b)
@@ -67,7 +69,7 @@ static anekit_status read_document(record_reader *reader, const json_t *record)
     if (json_string_length(text) == 0)
         return ANEKIT_OK;
     anekit_tokens tokens;
-    AK_TRY(encode_string(reader, text, true, &tokens));
+    AK_TRY(encode(reader, json_string_value(text), json_string_length(text), ADDED, &tokens));
     AK_TRY(ak_dataset_add_text(reader->intake->data, tokens.ids, tokens.count, reader->diags));
     return ak_intake_end_document(reader->intake, reader->diags);
 }
@@ -85,10 +87,10 @@ static anekit_status encode_pair(record_reader *reader, const json_t *prompt,
     memcpy(text, json_string_value(prompt), split);
     memcpy(text + split, json_string_value(completion), length - split);
     anekit_tokens whole;
-    AK_TRY(encode(reader, text, split, true, asked));
-    AK_TRY(encode(reader, text, length, true, &whole));
+    AK_TRY(encode(reader, text, split, ADDED, asked));
+    AK_TRY(encode(reader, text, length, ADDED, &whole));
     if (common_start(asked, &whole) < asked->count)
-        return encode_string(reader, completion, false, answer);
+        return encode(reader, text + split, length - split, SPELLED, answer);
     *answer = (anekit_tokens){whole.ids + asked->count, whole.count - asked->count};
     return ANEKIT_OK;
 }
@@ -117,13 +119,62 @@ static anekit_status read_pair(record_reader *reader, const json_t *record)
                                   reader->diags);
 }
 
+typedef struct rendered {
+    const char *text;
+    /* The contents that spell a special token. As in generation, they stay text. */
+    anekit_span *plain;
+    size_t plain_count;
+} rendered;
+
+static anekit_status find_plain(record_reader *reader, const anekit_chat_text *chat, rendered *out)
+{
+    *out = (rendered){chat->text};
+    for (size_t i = 0; i < chat->content_count; i++) {
+        anekit_span span = chat->contents[i];
+        anekit_tokens tokens;
+        AK_TRY(encode(reader, chat->text + span.begin, span.end - span.begin, SPELLED, &tokens));
+        bool spells = false;
+        for (size_t at = 0; at < tokens.count; at++)
+            spells |=
+                anekit_tokenizer_is_special(reader->intake->vocabulary->tokenizer, tokens.ids[at]);
+        if (spells && !AK_PUSH(&reader->arena, out->plain, out->plain_count, span))
+            return ak_fail_memory(reader->diags);
+    }
+    return ANEKIT_OK;
+}
+
+/* The first `length` bytes, in pieces that are in turn the template's and plain. */
+static anekit_status encode_start(record_reader *reader, const rendered *chat, size_t length,
+                                  anekit_tokens *out)
+{
+    int32_t *ids = NULL;
+    size_t count = 0;
+    for (size_t piece = 0, done = 0; done < length; piece++) {
+        size_t end = length;
+        if (piece / 2 < chat->plain_count)
+            end =
+                AK_MIN(end, piece % 2 ? chat->plain[piece / 2].end : chat->plain[piece / 2].begin);
+        anekit_tokens tokens;
+        AK_TRY(
+            encode(reader, chat->text + done, end - done, piece % 2 ? AS_TEXT : SPELLED, &tokens));
+        for (size_t i = 0; i < tokens.count; i++)
+            if (!AK_PUSH(&reader->arena, ids, count, tokens.ids[i]))
+                return ak_fail_memory(reader->diags);
+        done = end;
+    }
+    *out = (anekit_tokens){ids, count};
+    return ANEKIT_OK;
+}
+
 /* The tokenizer gives no offsets, so an answer's tokens are found by encoding the text up to each
  * of its ends. Only answers that begin within the sequence are looked for. */
 static anekit_status add_answers(record_reader *reader, const anekit_chat_text *chat,
                                  size_t first_answer)
 {
     anekit_tokens whole, before, through;
-    AK_TRY(encode(reader, chat->text, chat->length, false, &whole));
+    rendered text;
+    AK_TRY(find_plain(reader, chat, &text));
+    AK_TRY(encode_start(reader, &text, chat->length, &whole));
     int32_t *marked = AK_NEW(&reader->arena, int32_t, whole.count + 1);
     if (!marked)
         return ak_fail_memory(reader->diags);
@@ -131,8 +182,8 @@ static anekit_status add_answers(record_reader *reader, const anekit_chat_text *
         marked[i] = ~whole.ids[i];
     size_t seq = reader->intake->seq, count = 0;
     for (size_t i = first_answer; i < chat->answer_count && count <= seq + 1; i++) {
-        AK_TRY(encode(reader, chat->text, chat->answers[i].begin, false, &before));
-        AK_TRY(encode(reader, chat->text, chat->answers[i].end, false, &through));
+        AK_TRY(encode_start(reader, &text, chat->answers[i].begin, &before));
+        AK_TRY(encode_start(reader, &text, chat->answers[i].end, &through));
         count = common_start(&through, &whole);
         count += count < through.count && count < whole.count; /* a token spans the end */
         for (size_t at = common_start(&before, &whole); at < count; at++)
