@@ -53,3 +53,8 @@ show run $model --device sim:m5 --as-written --random-inputs 1 --compare ref
 step "Repair it for an app that ships through Core ML, and run the result as written"
 show convert $model --legalize m5 --route coreml -o "$work/durations.mlpackage"
 show run "$work/durations.mlpackage" --device sim:m5 --as-written --random-inputs 1 --compare ref
+
+step "Train a tiny Llama from scratch on the best device here, until it knows the licence by heart"
+show train --model examples/models/tiny-llama --scratch --data LICENSE --out "$work/tiny" \
+    --steps 600 --seq 64 --batch 4 --lr 0.003
+show generate --model "$work/tiny" --prompt "Permission is" --max-tokens 50 --temperature 0.2
