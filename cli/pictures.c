@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 
 #define MOST_FILE_BYTES ((off_t)1 << 30)
+/* The usual normalizations stay below this. */
+#define NORMALIZED_PIXEL_LIMIT 3
 
 /* Where a port has its channels, rows and columns, and what a pixel's value becomes. */
 typedef struct port_form {
@@ -272,6 +274,27 @@ int cli_picture_from_array(cli_context *cli, const cli_picture_request *request,
         cli_image_dense(dense.data, dims[1], dims[0], type.rank == 2 ? 1 : (int)dims[2]);
     image.is_float = is_float;
     return fit_picture(cli, request, &image, out);
+}
+
+void cli_check_pixel_scale(cli_context *cli, const cli_picture_request *request,
+                           const anekit_array *array)
+{
+    anekit_color_space colors = request->feature->color_space;
+    anekit_type type = array->type;
+    type.dtype = ANEKIT_FP32;
+    anekit_array *copy = NULL;
+    if (request->is_quiet || colors == ANEKIT_COLOR_NONE || colors == ANEKIT_COLOR_GRAY_FP16 ||
+        !anekit_dtype_is_float(array->type.dtype) ||
+        anekit_array_create(&type, &copy, NULL) != ANEKIT_OK)
+        return;
+    float greatest = 0;
+    size_t count = anekit_array_copy(copy, array, NULL) == ANEKIT_OK ? anekit_type_count(&type) : 0;
+    for (size_t i = 0; i < count; i++)
+        greatest = fmaxf(greatest, ((const float *)copy->data)[i]);
+    anekit_array_destroy(copy);
+    if (greatest > 0 && greatest < NORMALIZED_PIXEL_LIMIT)
+        cli_note(cli, "%s reaches only %.3g, but image input '%s' takes pixels from 0 to 255",
+                 request->path, greatest, request->feature->port->name);
 }
 
 int cli_save_picture(cli_context *cli, const anekit_feature *feature, const anekit_array *array,

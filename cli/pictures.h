@@ -23,6 +23,10 @@ int cli_load_picture(cli_context *cli, const cli_picture_request *request, aneki
 int cli_picture_from_array(cli_context *cli, const cli_picture_request *request,
                            const anekit_array *array, anekit_array *out);
 
+/* Notes that the values for an image input look scaled already, if they do. */
+void cli_check_pixel_scale(cli_context *cli, const cli_picture_request *request,
+                           const anekit_array *array);
+
 /* Writes an image output of 8 bits as a PNG, if this build can. Does nothing for another output. */
 int cli_save_picture(cli_context *cli, const anekit_feature *feature, const anekit_array *array,
                      const char *path);

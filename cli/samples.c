@@ -78,13 +78,15 @@ static int read_file(sample_maker *sampler, const anekit_port *port, const char 
 {
     cli_context *cli = sampler->cli;
     const anekit_feature *feature = anekit_description_find(sampler->description, port->name);
-    cli_picture_request request = {path, feature};
+    cli_picture_request request = {path, feature, picture_shape(sampler, port),
+                                   sampler->first != NULL};
     bool is_picture = cli_is_picture_file(path);
     if (!is_picture) {
         anekit_array *file;
         CLI_TRY(cli_status(anekit_npy_load(path, &file, cli->diags)));
         cli_defer(cli, release_npy, file);
         *out = *file;
+        cli_check_pixel_scale(cli, &request, file);
         if (feature->color_space == ANEKIT_COLOR_NONE || fits(&file->type, &port->type))
             return CLI_OK;
         anekit_array batched = {{file->type.dtype, 4, {1}}, file->data};
@@ -95,8 +97,6 @@ static int read_file(sample_maker *sampler, const anekit_port *port, const char 
         if (!cli_is_picture_array(&file->type))
             return CLI_OK;
     }
-    request.shape = picture_shape(sampler, port);
-    request.is_quiet = sampler->first != NULL;
     anekit_array array = *out;
     return is_picture ? cli_load_picture(cli, &request, out)
                       : cli_picture_from_array(cli, &request, &array, out);

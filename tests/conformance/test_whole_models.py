@@ -118,6 +118,13 @@ def test_colour_layouts_and_arrays(anekit, any_size, tmp_path):
         np.testing.assert_array_equal(seen(anekit, any_size, tmp_path / "a.npy"), pixels)
 
 
+def test_pixels_that_are_scaled_already_get_a_note(anekit, any_size, tmp_path):
+    for divisor in (1, 255):
+        np.save(tmp_path / "a.npy", np.asarray(PHOTO) / divisor)
+        said = anekit("run", any_size, "--input", tmp_path / "a.npy", check=True).stderr
+        assert ("takes pixels from 0 to 255" in said) == (divisor == 255)
+
+
 def test_a_picture_picks_its_shape(anekit, any_size, tmp_path):
     listed = ct.EnumeratedShapes([(1, 3, 16, 16), (1, 3, 32, 48), (1, 3, 48, 32)])
     package = mirror(tmp_path / "listed.mlpackage", listed)
