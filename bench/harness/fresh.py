@@ -24,13 +24,26 @@ class Cost(NamedTuple):
     peak_bytes: int  # by which the peak resident size rose
 
 
-def cost_here(work: Callable[[], object]) -> Cost:
-    library.api()
+baselines: list[int] = []
+
+
+def reset_peak() -> None:
     if sys.platform == "linux":
         Path("/proc/self/clear_refs").write_text("5")  # lowers the peak to the present size
-    before, start = peak_bytes(), time.perf_counter()
+    baselines.append(peak_bytes())
+
+
+def peak_rise() -> int:
+    """Since the last reset_peak."""
+    return peak_bytes() - baselines[-1]
+
+
+def cost_here(work: Callable[[], object]) -> Cost:
+    library.api()
+    reset_peak()
+    start = time.perf_counter()
     work()
-    return Cost(time.perf_counter() - start, peak_bytes() - before)
+    return Cost(time.perf_counter() - start, peak_rise())
 
 
 def fresh_cost(work: Callable[[], object]) -> Cost:

@@ -7,6 +7,8 @@
 #define BUFFERED_ROWS (5 * AK_GEMM_BAND_ROWS)
 #define FEW_ROWS_COLUMNS 1024
 #define SHARING_COST 3
+/* The sums of a task that stages both operands stay in the outer cache. */
+#define STAGED_COLUMNS 1024
 #define LARGE_OPERAND_FLOATS (2 << 20)
 
 /* Where the parts of a task's space start in its thread's scratch. */
@@ -22,6 +24,7 @@ typedef struct job {
     workspace space;
     int64_t row_parts, column_parts, column_unit;
     bool keeps_rows; /* each thread starts on whole rows */
+    bool stages_both;
 } job;
 
 static size_t take(size_t *used, int64_t floats)
@@ -40,8 +43,13 @@ static workspace lay_out(const ak_dense_kernels *kernels, int64_t m, int64_t n, 
     int64_t few_sums = few_rows * AK_MIN(padded, FEW_ROWS_COLUMNS);
     int64_t band = m > AK_GEMM_FEW_ROWS ? AK_GEMM_BAND_ROWS : 0;
     int64_t buffered = band ? AK_MIN(m, BUFFERED_ROWS) * (block_columns + AK_GEMM_SKEW) : 0;
+    if (band && k > AK_STRIP_DEPTH)
+        buffered =
+            AK_MAX(buffered, AK_MIN(m, AK_GEMM_STAGED_ROWS) * AK_MIN(padded, STAGED_COLUMNS));
     workspace w = {0};
-    w.a = take(&w.bytes, AK_MAX(few_rows * k, band * (depth + 2 * AK_GEMM_SKEW)));
+    int64_t strips = band ? ak_ceil_div(AK_MIN(m, AK_GEMM_STAGED_ROWS), AK_TILE_ROWS) : 0;
+    int64_t staged = AK_MAX(band * (depth + 2 * AK_GEMM_SKEW), strips * AK_STRIP_FLOATS);
+    w.a = take(&w.bytes, AK_MAX(few_rows * k, staged));
     w.b = take(&w.bytes, (depth + 1) * (band ? block_columns : kernels->panel_width));
     w.sums = take(&w.bytes, AK_MAX(few_sums, buffered));
     w.turned = take(&w.bytes, AK_MAX(few_sums, band * block_columns));
@@ -88,7 +96,7 @@ static void run_task(void *context, size_t index, int worker)
     int64_t column_part = by_rows ? part % j->column_parts : part / j->row_parts;
     t.rows = part_of(t.g.m, AK_TILE_ROWS, row_part, j->row_parts, &t.row);
     t.columns = part_of(t.g.n, j->column_unit, column_part, j->column_parts, &t.column);
-    ak_gemm_task_run(&t);
+    (j->stages_both ? ak_gemm_block_run : ak_gemm_task_run)(&t);
 }
 
 /* The steps around a product share out its rows, and moving a line between two cores' caches takes
@@ -140,6 +148,11 @@ void ak_gemm_run(const ak_gemm *gemm, const ak_gemm_batch *batch, char *scratch,
     if (gemm->m <= AK_GEMM_FEW_ROWS) {
         j.column_unit = AK_MAX(kernels->panel_width, 8 * kernels->lanes);
         j.column_parts = ak_ceil_div(gemm->n, FEW_ROWS_COLUMNS);
+    } else if (ak_gemm_stages_both(gemm)) {
+        j.stages_both = true;
+        j.column_unit = kernels->panel_width;
+        j.row_parts = ak_ceil_div(gemm->m, AK_GEMM_STAGED_ROWS);
+        j.column_parts = ak_ceil_div(gemm->n, STAGED_COLUMNS);
     } else {
         j.column_unit = kernels->panel_width;
         /* Each block of columns reads all of a again, so a large one is worth crowding L2 for. */

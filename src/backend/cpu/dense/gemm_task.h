@@ -7,6 +7,9 @@
 /* Keeps rows of scratch from being a power of two apart, and so from sharing cache sets. */
 #define AK_GEMM_SKEW 16
 
+/* A task that stages both operands has at most these, which take half of the smallest L2. */
+#define AK_GEMM_STAGED_ROWS (44 * AK_TILE_ROWS)
+
 typedef struct ak_gemm_task {
     ak_gemm g;
     const ak_dense_kernels *kernels;
@@ -26,5 +29,9 @@ static inline bool ak_gemm_writes_in_place(const ak_gemm *g)
 }
 
 void ak_gemm_task_run(const ak_gemm_task *t);
+
+/* gemm_block.c, for the products that it suits. */
+bool ak_gemm_stages_both(const ak_gemm *g);
+void ak_gemm_block_run(const ak_gemm_task *t);
 
 #endif

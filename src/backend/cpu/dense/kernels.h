@@ -65,6 +65,24 @@ typedef struct ak_strip {
     int64_t upcoming_stride, upcoming_step, upcoming_panels;
 } ak_strip;
 
+/* Rows of a, staged as whole strips of AK_TILE_ROWS. They keep the direction that they have in
+ * memory, so staging never transposes: [depth][row] or [row][AK_STRIP_ROW_FLOATS]. */
+#define AK_STRIP_DEPTH 256
+#define AK_STRIP_ROW_FLOATS ((int64_t)AK_STRIP_DEPTH + 16)
+#define AK_STRIP_FLOATS (AK_TILE_ROWS * AK_STRIP_ROW_FLOATS)
+typedef struct ak_strips {
+    float *data;
+    int64_t rows, depth;
+    bool by_depth;
+} ak_strips;
+
+/* Memory to be fetched into L2, as runs of cache lines. It need not exist. */
+typedef struct ak_lines {
+    uintptr_t start;
+    int64_t runs, run_bytes, stride_bytes;
+    int64_t done_bytes;
+} ak_lines;
+
 /* A few fp32 rows, whose product reads the other operand once, in its stored format. */
 typedef struct ak_few_rows {
     const float *a;
@@ -109,6 +127,10 @@ typedef struct ak_dense_kernels {
     int64_t usual_columns; /* block_columns is for an `a` too large for the outer cache */
 
     void (*strip)(const ak_strip *strip);
+    /* `stride` is that of the source's longer step. */
+    void (*stage_strips)(const ak_strips *to, ak_format format, const void *from, int64_t stride);
+    /* All of a times one panel of full width. `first` gives the panel, and the first tile of c. */
+    void (*column)(const ak_strips *a, const ak_strip *first, const ak_lines *upcoming);
     /* c += a * b over whole panels from `first`. Rows of c are padded to match. */
     void (*stream)(const ak_few_rows *rows, const ak_panels *b, int64_t first, int64_t count);
     /* c = a * b, where each column of b is contiguous. */

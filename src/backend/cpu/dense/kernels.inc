@@ -73,6 +73,8 @@ VF_INLINE void prefetch(const void *p, int64_t ahead_bytes)
 #include "backend/cpu/dense/kernels_copy.inc"
 #include "backend/cpu/dense/kernels_few_rows.inc"
 #include "backend/cpu/dense/kernels_tile.inc"
+/* This one builds on the tile. */
+#include "backend/cpu/dense/kernels_block.inc"
 
 const ak_dense_kernels AK_ISA(ak_dense) = {
     .lanes = VF_LANES,
@@ -81,6 +83,8 @@ const ak_dense_kernels AK_ISA(ak_dense) = {
     .block_columns = BLOCK_COLUMNS,
     .usual_columns = VF_REGISTERS == 32 ? BLOCK_COLUMNS : 256,
     .strip = strip,
+    .stage_strips = stage_strips,
+    .column = column,
     .stream = stream,
     .dot = dot,
     .copy = copy,

@@ -51,7 +51,9 @@ VF_INLINE void tile_store(int rows, int vectors, int64_t last, const ak_strip *s
         int64_t n = v == vectors - 1 ? last : VF_LANES;
         vf bias = s->bias ? load_up_to(s->bias + column, n) : vf_zero();
         VF_UNROLL
-        for (int r = 0; r < rows; r++) {
+        for (int r = 0; r < AK_TILE_ROWS; r++) {
+            if (r >= rows)
+                break;
             vf y = vf_fma(sums[r][v], scale, bias);
             if (add)
                 y = vf_add(y, load_up_to(add + r * add_stride + column, n));

@@ -1,0 +1,128 @@
+/* Products whose left operand is staged too. A block of it streams from L2, strip by strip, past
+ * one panel of b in L1, which asks less of L2 than the other way round. */
+
+/* Steps of depth between fetches, which in a burst would stall the multiplying. */
+#define SEGMENT 32
+
+VF_INLINE void stage_by_depth(ak_format format, ak_strips to, const char *from, int64_t stride)
+{
+    const int64_t size = ak_format_bytes(format);
+    for (int64_t k = 0; k < to.depth; k++, from += stride * size) {
+        float *step = to.data + k * AK_TILE_ROWS;
+        for (int64_t r = 0; r < to.rows; r += AK_TILE_ROWS, step += AK_STRIP_FLOATS) {
+            prefetch(from, (4 * stride + r) * size);
+            /* What a vector writes too much, the next step of depth replaces. */
+            VF_UNROLL
+            for (int i = 0; i < AK_TILE_ROWS; i += VF_LANES) {
+                int64_t left = to.rows - r - i;
+                vf_store(step + i,
+                         left > 0 ? load_format_n(format, from + (r + i) * size, left) : vf_zero());
+            }
+        }
+    }
+}
+
+static void stage_strips(const ak_strips *to, ak_format format, const void *from, int64_t stride)
+{
+    if (to->by_depth) {
+        FOR_FLOAT_FORMAT(stage_by_depth, format, *to, from, stride);
+        return;
+    }
+    copy(format, from, stride, to->data, AK_STRIP_ROW_FLOATS, to->rows, to->depth);
+    for (int64_t r = to->rows; r % AK_TILE_ROWS != 0; r++)
+        memset(to->data + r * AK_STRIP_ROW_FLOATS, 0, (size_t)to->depth * sizeof(float));
+}
+
+VF_INLINE void staged_multiply(bool by_depth, const float *a, const float *b, int64_t depth,
+                               tile_sums sums)
+{
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < depth; k++, a += by_depth ? AK_TILE_ROWS : 1, b += PANEL_WIDTH) {
+        vf columns[TILE_VECTORS];
+        VF_UNROLL
+        for (int v = 0; v < TILE_VECTORS; v++)
+            columns[v] = vf_load(b + v * VF_LANES);
+        VF_UNROLL
+        for (int r = 0; r < AK_TILE_ROWS; r++) {
+            vf x = vf_splat(a[by_depth ? r : r * AK_STRIP_ROW_FLOATS]);
+            VF_UNROLL
+            for (int v = 0; v < TILE_VECTORS; v++)
+                sums[r][v] = vf_fma(x, columns[v], sums[r][v]);
+        }
+    }
+}
+
+VF_INLINE void fetch_line(ak_lines *upcoming)
+{
+    if (upcoming->runs == 0)
+        return;
+    __builtin_prefetch((const void *)(upcoming->start + upcoming->done_bytes), 0, // NOLINT(*-ptr)
+                       2);
+    upcoming->done_bytes += CACHE_LINE;
+    if (upcoming->done_bytes >= upcoming->run_bytes) {
+        upcoming->start += upcoming->stride_bytes;
+        upcoming->done_bytes = 0;
+        upcoming->runs--;
+    }
+}
+
+VF_INLINE void start_tile(const ak_strip *s, tile_sums sums)
+{
+    VF_UNROLL
+    for (int r = 0; r < AK_TILE_ROWS; r++) {
+        VF_UNROLL
+        for (int v = 0; v < TILE_VECTORS; v++) {
+            sums[r][v] = s->row_bias && r < s->rows ? vf_splat(s->row_bias[r]) : vf_zero();
+            if (v * VF_LANES * sizeof(float) % CACHE_LINE != 0)
+                continue;
+            prefetch(s->c, (r * s->c_stride + v * VF_LANES) * (int64_t)sizeof(float));
+            if (s->add && s->add != s->c)
+                prefetch(s->add, (r * s->add_stride + v * VF_LANES) * (int64_t)sizeof(float));
+        }
+    }
+}
+
+VF_INLINE void finish_tile(const ak_strip *s, tile_sums sums)
+{
+    if (s->columns == PANEL_WIDTH && s->rows == AK_TILE_ROWS && !s->has_clamp) {
+        tile_store(AK_TILE_ROWS, TILE_VECTORS, VF_LANES, s, 0, sums);
+        return;
+    }
+    VF_UNROLL
+    for (int vectors = 1; vectors <= TILE_VECTORS; vectors++)
+        if (ak_ceil_div(s->columns, VF_LANES) == vectors)
+            tile_store(s->rows, vectors, s->columns - (vectors - 1) * VF_LANES, s, 0, sums);
+}
+
+VF_INLINE void next_tile(ak_strip *s)
+{
+    s->c += AK_TILE_ROWS * s->c_stride;
+    s->add = s->add ? s->add + AK_TILE_ROWS * s->add_stride : NULL;
+    s->row_bias = s->row_bias ? s->row_bias + AK_TILE_ROWS : NULL;
+}
+
+VF_INLINE void column_as(bool by_depth, ak_strips a, ak_strip s, ak_lines upcoming)
+{
+    for (int64_t row = 0; row < a.rows; row += AK_TILE_ROWS, a.data += AK_STRIP_FLOATS) {
+        tile_sums sums;
+        if (row > 0)
+            next_tile(&s);
+        s.rows = (int)AK_MIN(AK_TILE_ROWS, a.rows - row);
+        start_tile(&s, sums);
+        for (int64_t k = 0; k < a.depth; k += SEGMENT) {
+            const float *part = a.data + k * (by_depth ? AK_TILE_ROWS : 1);
+            fetch_line(&upcoming);
+            staged_multiply(by_depth, part, s.b + k * PANEL_WIDTH, AK_MIN(SEGMENT, a.depth - k),
+                            sums);
+        }
+        finish_tile(&s, sums);
+    }
+}
+
+static void column(const ak_strips *a, const ak_strip *first, const ak_lines *upcoming)
+{
+    if (a->by_depth)
+        column_as(true, *a, *first, *upcoming);
+    else
+        column_as(false, *a, *first, *upcoming);
+}
