@@ -19,7 +19,7 @@ typedef struct operand {
 typedef struct family {
     int64_t low[3], high[3];
     int cases;
-    bool batched;
+    bool batched, in_bf16;
 } family;
 
 /* Picks strides for `rows` by `columns` and the batch axes; gives the elements spanned. */
@@ -44,6 +44,8 @@ static operand make_operand(uint64_t *seed, ak_matmul_desc *d, bool is_a, bool c
     ak_matmul_operand *o = is_a ? &d->a : &d->b;
     int64_t span = pick_strides(seed, d, o, is_a ? d->m : d->k, is_a ? d->k : d->n, constant);
     o->dtype = dense_one_in(seed, 3) ? ANEKIT_FP32 : dense_pick_dtype(seed, constant);
+    if (d->in_bf16)
+        o->dtype = ANEKIT_BF16;
     operand result = {dense_array_random(seed, o->dtype, span)};
     if (!constant)
         return result;
@@ -112,6 +114,7 @@ static void check_case(const family *f, uint64_t first_seed, ak_pool *pool)
 {
     uint64_t seed = first_seed;
     ak_matmul_desc d = {.m = dense_pick(&seed, f->low[0], f->high[0])};
+    d.in_bf16 = f->in_bf16;
     d.n = dense_pick(&seed, f->low[1], f->high[1]);
     d.k = dense_pick(&seed, f->low[2], f->high[2]);
     d.c_row_stride = d.n + (dense_one_in(&seed, 3) ? 5 : 0);
@@ -219,6 +222,32 @@ static void an_empty_sum_leaves_the_bias(void **state)
     }
 }
 
+static void only_bf16_instructions_round_the_operands(void **state)
+{
+    (void)state;
+    enum {
+        SIDE = 256,
+        DEPTH = 65
+    };
+    static float a[SIDE * DEPTH], c[SIDE * SIDE];
+    for (size_t i = 0; i < AK_COUNT(a); i++)
+        a[i] = 1 + 0x3p-9F; /* nearest to 1 + 2^-7 */
+    for (ak_isa isa = 0; isa < AK_ISA_COUNT; isa++) {
+        if (!ak_isa_supported(isa))
+            continue;
+        ak_matmul_operand rows = {NULL, ANEKIT_FP32, DEPTH, 1},
+                          columns = {NULL, ANEKIT_FP32, SIDE, 1};
+        ak_matmul *plan = ak_matmul_create(
+            &(ak_matmul_desc){isa, 1, SIDE, SIDE, DEPTH, rows, columns, SIDE, .in_bf16 = true});
+        void *scratch = dense_allocate(ak_matmul_scratch_bytes(plan));
+        ak_matmul_run(plan, &(ak_matmul_args){a, a, c}, scratch, NULL);
+        float factor = ak_isa_multiplies_bf16(isa) && !ak_blas_sgemm() ? 1 + 0x1p-7F : a[0];
+        assert_true(fabsf(c[SIDE * SIDE - 1] - DEPTH * factor * factor) < 1e-3F);
+        free(scratch);
+        ak_matmul_destroy(plan);
+    }
+}
+
 #define FAMILY(name, function, ...)                                                                \
     {                                                                                              \
         name, function, NULL, NULL, &(family)                                                      \
@@ -239,6 +268,11 @@ int main(void)
         FAMILY("deep", check_family, {13, 9, 520}, {30, 70, 1100}, 20, false),
         FAMILY("tall and deep", check_family, {250, 9, 520}, {270, 20, 540}, 8, false),
         FAMILY("wide", check_family, {50, 260, 10}, {100, 400, 30}, 16, false),
+        FAMILY("both staged", check_family, {48, 256, 64}, {61, 290, 300}, 12, false),
+        FAMILY("staged and deep", check_family, {48, 520, 515}, {50, 530, 530}, 6, false),
+        FAMILY("staged and tall", check_family, {265, 256, 64}, {275, 260, 70}, 8, false),
+        FAMILY("bf16", check_family, {48, 256, 64}, {62, 290, 300}, 12, false, true),
+        cmocka_unit_test(only_bf16_instructions_round_the_operands),
         FAMILY("blas", large_products_go_to_blas, {90, 90, 520}, {101, 100, 530}, 10, false),
         cmocka_unit_test(weights_keep_their_width),
         cmocka_unit_test(an_empty_sum_leaves_the_bias),

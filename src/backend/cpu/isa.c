@@ -63,6 +63,17 @@ bool ak_isa_supported(ak_isa isa)
     }
 }
 
+bool ak_isa_multiplies_bf16(ak_isa isa)
+{
+#if defined(AK_HAVE_AVX512) && !defined(AK_USE_SIMDE)
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    return isa == AK_ISA_AVX512 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && a >= 1 &&
+           __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16);
+#else
+    return isa == AK_ISA_AVX512;
+#endif
+}
+
 anekit_status ak_isa_select(ak_isa *out, anekit_diags *diags)
 {
     ak_isa best = AK_ISA_COUNT - 1;

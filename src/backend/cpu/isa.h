@@ -20,6 +20,9 @@ const char *ak_isa_name(ak_isa isa);
 /* Whether this build has its kernels and this CPU and system can run them. */
 bool ak_isa_supported(ak_isa isa);
 
+/* Whether, on this CPU, it also has products of bf16 pairs (AVX512-BF16). */
+bool ak_isa_multiplies_bf16(ak_isa isa);
+
 /* The one that ANEKIT_ISA names, or else the best. An unknown or unsupported name is an error. */
 anekit_status ak_isa_select(ak_isa *out, anekit_diags *diags);
 

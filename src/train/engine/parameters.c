@@ -257,6 +257,7 @@ anekit_status ak_parameters_fill(ak_engine *engine, anekit_diags *diags)
     AK_TRY(ak_memory_alloc(4 * count * sizeof(float),
                            "training these weights, with their gradients and moments,",
                            (void **)&engine->master, diags));
+    ak_memory_prefer_huge_pages(engine->master, 4 * count * sizeof(float));
     engine->gradients = engine->master + count;
     engine->m = engine->gradients + count;
     engine->v = engine->m + count;

@@ -46,6 +46,7 @@ typedef struct ak_gemm {
     int64_t c_offset, c_stride;
     bool c_transposed;        /* c_stride joins columns, and rows are neighbours */
     const ak_row_map *c_rows; /* replaces c_stride unless NULL; allows no epilogue */
+    bool in_bf16;             /* only where ak_isa_multiplies_bf16 */
 } ak_gemm;
 
 /* Products of one shape. `locate` moves a copy of the first to the operands of another. */

@@ -48,12 +48,12 @@ static const float *stage_panel(const ak_gemm_task *t, int64_t column, int64_t c
     return to;
 }
 
-static void run_depth(const ak_gemm_task *t, const ak_strips *a, int64_t first)
+static void run_depth(const ak_gemm_task *t, const ak_strips *a, int64_t first, int64_t depth)
 {
     const ak_gemm *g = &t->g;
     const ak_epilogue *e = &g->output.epilogue;
     const int64_t width = t->kernels->panel_width, end = t->column + t->columns;
-    const bool is_first = first == 0, is_last = first + a->depth == g->k;
+    const bool is_first = first == 0, is_last = first + depth == g->k;
     const int64_t row_offset = g->c_offset + t->row * g->c_stride;
     ak_output output = {t->kernels, g->output.origin, ak_epilogue_remainder(e)};
     ak_strip s = {.low = e->low, .high = e->high};
@@ -63,7 +63,11 @@ static void run_depth(const ak_gemm_task *t, const ak_strips *a, int64_t first)
     s.has_clamp = is_last && ak_epilogue_clamps_first(e);
     for (int64_t column = t->column, finished = column; column < end;) {
         s.columns = AK_MIN(width, end - column);
-        s.b = stage_panel(t, column, s.columns, first, a->depth);
+        s.b = stage_panel(t, column, s.columns, first, depth);
+        if (a->in_pairs) {
+            t->kernels->pair_panel(s.b, depth, t->space.b);
+            s.b = t->space.b;
+        }
         /* Between blocks of depth the sums wait panel by panel, since the rows of c may be far
          * apart and share cache sets. */
         float *waiting = t->space.sums + (column - t->column) * t->rows;
@@ -72,8 +76,8 @@ static void run_depth(const ak_gemm_task *t, const ak_strips *a, int64_t first)
         s.row_bias = is_first && e->bias && e->bias_per_row ? e->bias + t->row : NULL;
         s.bias = is_first && e->bias && !e->bias_per_row ? e->bias + column : NULL;
         column += s.columns;
-        ak_lines upcoming = column < end ? source_lines(t, column, first, a->depth)
-                                         : source_lines(t, t->column, first + a->depth, a->depth);
+        ak_lines upcoming = column < end ? source_lines(t, column, first, depth)
+                                         : source_lines(t, t->column, first + depth, depth);
         t->kernels->column(a, &s, &upcoming);
         if (is_last && (column == end || column - finished >= FINISHED_COLUMNS)) {
             ak_dense_block block = {NULL, row_offset + finished, t->rows, column - finished,
@@ -93,7 +97,7 @@ bool ak_gemm_stages_both(const ak_gemm *g)
      * weights they are only once they are large. */
     bool repays = g->packed ? g->m * g->k >= 4 * SMALL_OPERAND_FLOATS && g->k > 2 * AK_STRIP_DEPTH
                             : g->k * g->n > SMALL_OPERAND_FLOATS || g->a.column_stride != 1;
-    return !g->patches && ak_gemm_writes_in_place(g) && has_unit_stride && repays &&
+    return !g->patches && ak_gemm_writes_in_place(g) && has_unit_stride && (repays || g->in_bf16) &&
            g->m >= AK_GEMM_BAND_ROWS && g->n >= 4 * width && g->k >= 64;
 }
 
@@ -102,13 +106,15 @@ void ak_gemm_block_run(const ak_gemm_task *t)
     const ak_matrix *from = &t->g.a;
     const int64_t k = t->g.k;
     const int64_t step = ak_round_up(ak_ceil_div(k, ak_ceil_div(k, AK_STRIP_DEPTH)), 16);
-    ak_strips a = {t->space.a, t->rows, .by_depth = from->column_stride != 1};
     for (int64_t first = 0; first < k; first += step) {
         int64_t start = t->row * from->row_stride + first * from->column_stride;
-        a.depth = AK_MIN(step, k - first);
+        int64_t depth = AK_MIN(step, k - first);
+        ak_strips a = {t->space.a, t->rows, depth, from->column_stride != 1};
         t->kernels->stage_strips(&a, from->format,
                                  (const char *)from->data + start * ak_format_bytes(from->format),
                                  a.by_depth ? from->column_stride : from->row_stride);
-        run_depth(t, &a, first);
+        if (t->g.in_bf16)
+            t->kernels->pair_strips(&a);
+        run_depth(t, &a, first, depth);
     }
 }

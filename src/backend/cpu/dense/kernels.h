@@ -74,6 +74,7 @@ typedef struct ak_strips {
     float *data;
     int64_t rows, depth;
     bool by_depth;
+    bool in_pairs; /* each float holds two steps of depth as bf16, and `depth` counts those */
 } ak_strips;
 
 /* Memory to be fetched into L2, as runs of cache lines. It need not exist. */
@@ -131,6 +132,10 @@ typedef struct ak_dense_kernels {
     void (*stage_strips)(const ak_strips *to, ak_format format, const void *from, int64_t stride);
     /* All of a times one panel of full width. `first` gives the panel, and the first tile of c. */
     void (*column)(const ak_strips *a, const ak_strip *first, const ak_lines *upcoming);
+    /* Both round what is staged to pairs of bf16, the first in place. NULL without such products.
+     */
+    void (*pair_strips)(ak_strips *strips);
+    void (*pair_panel)(const float *from, int64_t depth, float *to);
     /* c += a * b over whole panels from `first`. Rows of c are padded to match. */
     void (*stream)(const ak_few_rows *rows, const ak_panels *b, int64_t first, int64_t count);
     /* c = a * b, where each column of b is contiguous. */

@@ -85,6 +85,10 @@ const ak_dense_kernels AK_ISA(ak_dense) = {
     .strip = strip,
     .stage_strips = stage_strips,
     .column = column,
+#ifdef VF_HAS_BF16_DOT
+    .pair_strips = pair_strips,
+    .pair_panel = pair_panel,
+#endif
     .stream = stream,
     .dot = dot,
     .copy = copy,

@@ -33,8 +33,56 @@ static void stage_strips(const ak_strips *to, ak_format format, const void *from
         memset(to->data + r * AK_STRIP_ROW_FLOATS, 0, (size_t)to->depth * sizeof(float));
 }
 
-VF_INLINE void staged_multiply(bool by_depth, const float *a, const float *b, int64_t depth,
-                               tile_sums sums)
+#ifdef VF_HAS_BF16_DOT
+VF_INLINE vf paired(vf first, vf second)
+{
+    return vf_from_bits(vi_or(vi_bf16_bits(first), vi_shl(vi_bf16_bits(second), 16)));
+}
+
+/* For steps of depth that are `width` floats each. `to` may be `from`. */
+VF_INLINE void pair_steps(int64_t width, const float *from, int64_t depth, float *to)
+{
+    for (int64_t k = 0; k < depth; k += 2, from += 2 * width, to += width) {
+        for (int64_t i = 0; i < width; i += VF_LANES) {
+            vf second = k + 1 < depth ? load_up_to(from + width + i, width - i) : vf_zero();
+            store_up_to(to + i, paired(load_up_to(from + i, width - i), second), width - i);
+        }
+    }
+}
+
+static void pair_panel(const float *from, int64_t depth, float *to)
+{
+    pair_steps(PANEL_WIDTH, from, depth, to);
+}
+
+static void pair_row(float *row, int64_t depth)
+{
+    row[depth] = 0;
+    for (int64_t k = 0; k < depth; k += 2 * VF_LANES) {
+        vf pairs = paired(vf_load_even(row + k), vf_load_even(row + k + 1));
+        vf_store(row + k / 2, pairs);
+    }
+}
+
+static void pair_strips(ak_strips *a)
+{
+    for (int64_t row = 0; row < a->rows; row += AK_TILE_ROWS) {
+        float *strip = a->data + row * AK_STRIP_ROW_FLOATS;
+        if (a->by_depth)
+            pair_steps(AK_TILE_ROWS, strip, a->depth, strip);
+        for (int r = 0; !a->by_depth && r < AK_TILE_ROWS; r++)
+            pair_row(strip + r * AK_STRIP_ROW_FLOATS, a->depth);
+    }
+    a->depth = ak_ceil_div(a->depth, 2);
+    a->in_pairs = true;
+}
+#define MULTIPLY_ADD(in_pairs, a, b, c) ((in_pairs) ? vf_dot_bf16(a, b, c) : vf_fma(a, b, c))
+#else
+#define MULTIPLY_ADD(in_pairs, a, b, c) ((void)(in_pairs), vf_fma(a, b, c))
+#endif
+
+VF_INLINE void staged_multiply(bool by_depth, bool in_pairs, const float *a, const float *b,
+                               int64_t depth, tile_sums sums)
 {
 #pragma GCC unroll 2
     for (int64_t k = 0; k < depth; k++, a += by_depth ? AK_TILE_ROWS : 1, b += PANEL_WIDTH) {
@@ -47,7 +95,7 @@ VF_INLINE void staged_multiply(bool by_depth, const float *a, const float *b, in
             vf x = vf_splat(a[by_depth ? r : r * AK_STRIP_ROW_FLOATS]);
             VF_UNROLL
             for (int v = 0; v < TILE_VECTORS; v++)
-                sums[r][v] = vf_fma(x, columns[v], sums[r][v]);
+                sums[r][v] = MULTIPLY_ADD(in_pairs, x, columns[v], sums[r][v]);
         }
     }
 }
@@ -101,7 +149,7 @@ VF_INLINE void next_tile(ak_strip *s)
     s->row_bias = s->row_bias ? s->row_bias + AK_TILE_ROWS : NULL;
 }
 
-VF_INLINE void column_as(bool by_depth, ak_strips a, ak_strip s, ak_lines upcoming)
+VF_INLINE void column_as(bool by_depth, bool in_pairs, ak_strips a, ak_strip s, ak_lines upcoming)
 {
     for (int64_t row = 0; row < a.rows; row += AK_TILE_ROWS, a.data += AK_STRIP_FLOATS) {
         tile_sums sums;
@@ -112,8 +160,8 @@ VF_INLINE void column_as(bool by_depth, ak_strips a, ak_strip s, ak_lines upcomi
         for (int64_t k = 0; k < a.depth; k += SEGMENT) {
             const float *part = a.data + k * (by_depth ? AK_TILE_ROWS : 1);
             fetch_line(&upcoming);
-            staged_multiply(by_depth, part, s.b + k * PANEL_WIDTH, AK_MIN(SEGMENT, a.depth - k),
-                            sums);
+            staged_multiply(by_depth, in_pairs, part, s.b + k * PANEL_WIDTH,
+                            AK_MIN(SEGMENT, a.depth - k), sums);
         }
         finish_tile(&s, sums);
     }
@@ -121,8 +169,17 @@ VF_INLINE void column_as(bool by_depth, ak_strips a, ak_strip s, ak_lines upcomi
 
 static void column(const ak_strips *a, const ak_strip *first, const ak_lines *upcoming)
 {
+#ifdef VF_HAS_BF16_DOT
+    if (a->in_pairs) {
+        if (a->by_depth)
+            column_as(true, true, *a, *first, *upcoming);
+        else
+            column_as(false, true, *a, *first, *upcoming);
+        return;
+    }
+#endif
     if (a->by_depth)
-        column_as(true, *a, *first, *upcoming);
+        column_as(true, false, *a, *first, *upcoming);
     else
-        column_as(false, *a, *first, *upcoming);
+        column_as(false, false, *a, *first, *upcoming);
 }

@@ -60,6 +60,7 @@ ak_matmul *ak_matmul_create(const ak_matmul_desc *desc)
     if (!plan)
         return NULL;
     plan->desc = *desc;
+    plan->desc.in_bf16 = desc->in_bf16 && ak_isa_multiplies_bf16(desc->isa);
     const ak_dense_kernels *kernels = ak_dense_kernels_for(desc->isa);
     const int64_t m = desc->m * (desc->a.packed ? 1 : batch_count(desc, desc->batch_rank));
     if (!desc->a.packed)
@@ -152,6 +153,7 @@ void ak_matmul_run(const ak_matmul *plan, const ak_matmul_args *args, void *scra
         .packed = d->b.packed,
         .output = {ak_dense_kernels_for(d->isa), args->c, args->epilogue},
         .c_stride = d->c_row_stride,
+        .in_bf16 = d->in_bf16,
     };
     run r = {d, d->batch_rank};
     if (!args->epilogue.bias || !args->epilogue.bias_per_row)

@@ -27,6 +27,7 @@ typedef struct ak_matmul_desc {
     int batch_rank;
     int64_t batch_dims[AK_MATMUL_MAX_BATCH_RANK];
     int64_t c_batch_strides[AK_MATMUL_MAX_BATCH_RANK];
+    bool in_bf16; /* a and b may be rounded to bf16, where the CPU multiplies that faster */
 } ak_matmul_desc;
 
 typedef struct ak_matmul_args {

@@ -93,6 +93,14 @@ static void destroy_matmul(void *plan)
     ak_matmul_destroy(plan);
 }
 
+/* Whether the program declares both factors as bf16, whatever their views hold. */
+static bool computes_in_bf16(const ak_op *op)
+{
+    return (ak_op_is(op, "matmul") || ak_op_is(op, "linear")) &&
+           op->args[0].values[0]->tensor.type.dtype == ANEKIT_BF16 &&
+           op->args[1].values[0]->tensor.type.dtype == ANEKIT_BF16;
+}
+
 ak_product ak_plan_product(ak_compiler *c, ak_cpu_view *a, ak_cpu_view *b, const ak_cpu_view *out)
 {
     int rows = out->type.rank - 2;
@@ -102,7 +110,8 @@ ak_product ak_plan_product(ak_compiler *c, ak_cpu_view *a, ak_cpu_view *b, const
                            .n = out->type.dims[rows + 1],
                            .k = a->type.dims[rows + 1],
                            .c_row_stride = out->strides[rows],
-                           .batch_rank = rows};
+                           .batch_rank = rows,
+                           .in_bf16 = computes_in_bf16(c->op)};
     memcpy(desc.batch_dims, out->type.dims, (size_t)rows * sizeof(int64_t));
     memcpy(desc.c_batch_strides, out->strides, (size_t)rows * sizeof(int64_t));
     ak_cpu_view columns = ak_view_transposed(b);

@@ -78,6 +78,21 @@ VF_INLINE vi vi_from_vf(vf a) { return _mm512_cvttps_epi32(a); }
 VF_INLINE vf vf_from_vi(vi a) { return _mm512_cvtepi32_ps(a); }
 // clang-format on
 
+/* c plus the products of the two bf16 values in each lane of a and b. Call it only where
+ * ak_isa_multiplies_bf16; as assembly, it lets the rest of the unit run on any AVX-512. */
+#define VF_HAS_BF16_DOT
+VF_INLINE vf vf_dot_bf16(vf a, vf b, vf c)
+{
+#ifdef VF_EMULATED
+    vi x = vi_bits(a), y = vi_bits(b), high = vi_splat(-65536);
+    c = vf_fma(vf_from_bits(vi_and(x, high)), vf_from_bits(vi_and(y, high)), c);
+    return vf_fma(vf_from_bits(vi_shl(x, 16)), vf_from_bits(vi_shl(y, 16)), c);
+#else
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+#endif
+}
+
 VF_INLINE vf vf_load_even(const float *p)
 {
     vi even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);

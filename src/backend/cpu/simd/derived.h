@@ -32,11 +32,17 @@ VF_INLINE vf vf_copysign(vf magnitude, vf sign)
     return vf_from_bits(vi_or(vi_bits(vf_abs(magnitude)), sign_bit));
 }
 
-VF_INLINE void vf_store_bf16(uint16_t *p, vf v)
+/* In the low half of each lane. */
+VF_INLINE vi vi_bf16_bits(vf v)
 {
     vi bits = vi_bits(vf_select(vf_isnan(v), vf_splat(NAN), v));
     vi to_even = vi_add(vi_and(vi_shr(bits, 16), vi_splat(1)), vi_splat(0x7fff));
-    vi_store_u16(p, vi_shr(vi_add(bits, to_even), 16));
+    return vi_shr(vi_add(bits, to_even), 16);
+}
+
+VF_INLINE void vf_store_bf16(uint16_t *p, vf v)
+{
+    vi_store_u16(p, vi_bf16_bits(v));
 }
 
 #define VF_DEFINE_LOAD_N(load, type)                                                               \
