@@ -31,7 +31,12 @@ from harness import library, timing
 from harness.fresh import peak_rise, reset_peak
 from harness.table import Row, megabytes, seconds
 
-SHAPE = dict(num_hidden_layers=12, hidden_size=768, intermediate_size=2048, num_attention_heads=12)
+SHAPE = {
+    "num_hidden_layers": 12,
+    "hidden_size": 768,
+    "intermediate_size": 2048,
+    "num_attention_heads": 12,
+}
 VOCABULARY, TOKENS = 32000, 256
 RATE, DECAY, CLIP = 1e-4, 0.1, 1.0
 SPEED_TARGETS = {"fp32": 1.15, "bf16": 1.3}

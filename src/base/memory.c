@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -96,19 +95,6 @@ anekit_status ak_memory_alloc(size_t size_bytes, const char *what, void **out, a
     atomic_fetch_add(&promised_bytes, size_bytes);
     *out = memory;
     return ANEKIT_OK;
-}
-
-void ak_memory_prefer_huge_pages(void *memory, size_t size_bytes)
-{
-#ifdef MADV_HUGEPAGE
-    const size_t page_bytes = (size_t)2 << 20;
-    size_t skipped = ak_align_up((uintptr_t)memory, page_bytes) - (uintptr_t)memory;
-    if (size_bytes >= skipped + page_bytes)
-        (void)madvise((char *)memory + skipped, (size_bytes - skipped) / page_bytes * page_bytes,
-                      MADV_HUGEPAGE);
-#else
-    (void)memory, (void)size_bytes;
-#endif
 }
 
 void ak_memory_free(void *memory)

@@ -18,8 +18,6 @@ anekit_status ak_memory_check(size_t size_bytes, const char *what, anekit_diags 
 /* Checks as above, then allocates aligned, zeroed memory. Free it with ak_memory_free. */
 anekit_status ak_memory_alloc(size_t size_bytes, const char *what, void **out, anekit_diags *diags);
 void ak_memory_free(void *memory);
-/* Asks for huge pages, where the system has them. Only for memory that will all be used. */
-void ak_memory_prefer_huge_pages(void *memory, size_t size_bytes);
 
 /* Bytes that modules and programs share: a mapped file, a heap block or the caller's memory. */
 typedef struct ak_storage {

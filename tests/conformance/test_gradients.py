@@ -4,6 +4,9 @@ A case is an op as op_harness.py describes it, whose expected value PyTorch comp
 the `Leaf` arguments. Those are what the gradient is taken by.
 """
 
+# `op` calls each lambda at once, so none outlives its turn of a loop.
+# ruff: noqa: B023
+
 import itertools
 import zlib
 from dataclasses import dataclass
@@ -52,7 +55,11 @@ def elementwise():
         yield op(name, getattr(torch, name), x=leaf(3, 7))
     for name in ("acos", "asin", "atanh", "tan"):
         yield op(name, getattr(torch, name), x=leaf(9, low=-0.8, high=0.8))
-    for name, function in dict(log=torch.log, rsqrt=torch.rsqrt, inverse=torch.reciprocal).items():
+    for name, function in {
+        "log": torch.log,
+        "rsqrt": torch.rsqrt,
+        "inverse": torch.reciprocal,
+    }.items():
         yield op(name, lambda x, f=function: f(x + 0.25), x=leaf(9, low=0.1, high=3), epsilon=0.25)
     yield op("sqrt", torch.sqrt, x=leaf(9, low=0.1, high=3))
     kinks = [-70, -7, -2, -1, -0.3, 0, 0.4, 1, 2, 2.7, 5, 6, 9, 70]
@@ -76,13 +83,20 @@ def elementwise():
         ("sigmoid_hard", lambda x: F.hardtanh(0.25 * x + 0.5, 0, 1), (0.25, 0.5)),
         ("thresholded_relu", lambda x: F.threshold(x, 0.5, 0), (0.5,)),
     ]:
-        yield op(name, function, x=given(kinks), **dict(zip(("alpha", "beta"), settings)))
+        yield op(
+            name, function, x=given(kinks), **dict(zip(("alpha", "beta"), settings, strict=False))
+        )
     yield op("prelu", F.prelu, x=leaf(2, 3, 4), alpha=leaf(3, constant=True))
 
 
 def broadcasting():
-    functions = dict(add=torch.add, sub=torch.sub, mul=torch.mul, maximum=torch.maximum)
-    functions |= dict(minimum=torch.minimum, real_div=torch.div, pow=torch.pow, mod=torch.remainder)
+    functions = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "maximum": torch.maximum}
+    functions |= {
+        "minimum": torch.minimum,
+        "real_div": torch.div,
+        "pow": torch.pow,
+        "mod": torch.remainder,
+    }
     shapes = [((2, 3), (2, 3)), ((2, 1, 5), (3, 1)), ((), (4,)), ((1, 4, 2), ())]
     for (name, function), (a, b) in itertools.product(functions.items(), shapes):
         yield op(name, function, x=leaf(*a, low=0.5, high=2), y=leaf(*b, low=0.5, high=2))
@@ -105,8 +119,8 @@ def broadcasting():
 
 
 def reductions():
-    functions = dict(sum=torch.sum, mean=torch.mean, max=torch.amax, min=torch.amin)
-    functions |= dict(log_sum_exp=torch.logsumexp)
+    functions = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax, "min": torch.amin}
+    functions |= {"log_sum_exp": torch.logsumexp}
     functions["sum_square"] = lambda x, *rest: x.square().sum(*rest)
     functions["l1_norm"] = lambda x, *rest: x.abs().sum(*rest)
     functions["l2_norm"] = lambda x, *rest: torch.linalg.vector_norm(x, 2, *rest)
@@ -131,7 +145,7 @@ def reductions():
 
 
 def binary(name, x, y):
-    function = dict(add=torch.add, mul=torch.mul, real_div=torch.div, pow=torch.pow)[name]
+    function = {"add": torch.add, "mul": torch.mul, "real_div": torch.div, "pow": torch.pow}[name]
     values = [v if isinstance(v, float) else tensor_of(v) for v in (x, y)]
     return Case(name, {"x": x, "y": y}, function(*values))
 
@@ -168,7 +182,7 @@ def spelled_norms():
 
 def norms():
     def affine(*shape):
-        return dict(gamma=leaf(*shape, constant=True), beta=leaf(*shape, constant=True))
+        return {"gamma": leaf(*shape, constant=True), "beta": leaf(*shape, constant=True)}
 
     yield op("layer_norm", lambda x: F.layer_norm(x, [8]), x=leaf(3, 8), axes=[-1])
     yield op(
@@ -258,7 +272,12 @@ def convolutions():
         rank, groups = (2, 1, 2, 2, 2, 3)[index % 6], int(RNG.integers(1, 3))
         kernel, strides, dilations = (RNG.integers(1, top, rank).tolist() for top in (4, 4, 3))
         pads = RNG.integers(0, 3, (rank, 2)).tolist()
-        shared = dict(strides=strides, dilations=dilations, groups=groups, pad_type="custom")
+        shared = {
+            "strides": strides,
+            "dilations": dilations,
+            "groups": groups,
+            "pad_type": "custom",
+        }
         shared["pad"] = [amount for pair in pads for amount in pair]
         x = leaf(1 + index % 2, 2 * groups, *RNG.integers(5, 8, rank))
         forward = getattr(F, f"conv{rank}d")
@@ -311,9 +330,13 @@ def pools():
         (2, 3, 0, True),
         (7, 1, 0, False),
     ]:
-        window = dict(
-            kernel_sizes=[k, k], strides=[s, s], pad_type="custom", pad=[p] * 4, ceil_mode=ceil
-        )
+        window = {
+            "kernel_sizes": [k, k],
+            "strides": [s, s],
+            "pad_type": "custom",
+            "pad": [p] * 4,
+            "ceil_mode": ceil,
+        }
         # Few distinct values, so that windows have ties.
         tied = given(RNG.integers(-2, 2, (2, 2, 7, 8)))
         yield op("max_pool", lambda x: F.max_pool2d(x, k, s, p, 1, ceil), x=tied, **window)
@@ -512,11 +535,9 @@ def check_gradients(anekit, folder, family, device, dtype, tolerance):
         for name, expected in gradients.items():
             found = np.load(folder / "out" / f"{name}_grad.npy")
             assert (found.dtype, found.shape) == (dtype, expected.shape)
-            error = np.abs(found - expected).max()
-            if not error <= tolerance * np.abs(expected).max():
-                faults.append(
-                    f"{describe(case)} by {name}: off by {error:.3g} of {np.abs(expected).max():.3g}"
-                )
+            error, peak = np.abs(found - expected).max(), np.abs(expected).max()
+            if not error <= tolerance * peak:
+                faults.append(f"{describe(case)} by {name}: off by {error:.3g} of {peak:.3g}")
     assert not faults, "\n".join(faults)
 
 

@@ -1,4 +1,5 @@
 /* The tensors that training reads and changes: the model's, and LoRA's beside them. */
+#include "base/pages.h"
 #include "base/random.h"
 #include "train/engine/private.h"
 
@@ -257,7 +258,7 @@ anekit_status ak_parameters_fill(ak_engine *engine, anekit_diags *diags)
     AK_TRY(ak_memory_alloc(4 * count * sizeof(float),
                            "training these weights, with their gradients and moments,",
                            (void **)&engine->master, diags));
-    ak_memory_prefer_huge_pages(engine->master, 4 * count * sizeof(float));
+    ak_prefer_huge_pages(engine->master, 4 * count * sizeof(float));
     engine->gradients = engine->master + count;
     engine->m = engine->gradients + count;
     engine->v = engine->m + count;

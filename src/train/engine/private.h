@@ -100,8 +100,17 @@ typedef struct ak_stage {
     bool is_running;
 } ak_stage;
 
+/* A value that a layer's forward pass hands to its backward pass. */
+typedef struct ak_saved {
+    const char *port;
+    anekit_buffer *own;
+    anekit_buffer *lent; /* within the gradients of the layer before, or NULL */
+} ak_saved;
+
 typedef struct ak_layer_stages {
     ak_slots slots;
+    ak_saved *saved; /* none on a chip */
+    size_t saved_count;
     ak_stage forward, backward;
 } ak_layer_stages;
 
@@ -174,6 +183,11 @@ void ak_stages_mark_stale(ak_engine *engine);
 /* Whether a port of this dtype can be the parameter's own memory. */
 bool ak_port_borrows(const ak_engine *engine, const ak_weight_port *port,
                      const ak_parameter *parameter);
+
+/* lending.c. Create a layer's once it is connected, and place all before each micro-batch. */
+anekit_status ak_saved_create(ak_engine *engine, size_t layer, anekit_diags *diags);
+void ak_saved_destroy(ak_layer_stages *stages);
+anekit_status ak_saved_place(ak_engine *engine, bool trains, anekit_diags *diags);
 
 /* transfer.c: between the host's dense arrays and a buffer, on the engine's threads. */
 anekit_status ak_upload(ak_engine *engine, anekit_buffer *buffer, anekit_dtype dtype,

@@ -166,6 +166,7 @@ anekit_status ak_stages_create(ak_engine *engine, anekit_diags *diags)
         AK_TRY(create_stage(engine, &stages->forward, AK_GRAPH_FORWARD, layer, &next, diags));
         AK_TRY(create_stage(engine, &stages->backward, AK_GRAPH_BACKWARD, layer, &next, diags));
         AK_TRY(connect_layer(engine, i, diags));
+        AK_TRY(ak_saved_create(engine, i, diags));
     }
     /* The loss's sites are the first of the head's, so they use the same scales. */
     size_t same = next;
@@ -189,6 +190,7 @@ void ak_stages_destroy(ak_engine *engine)
         anekit_request_destroy(engine->stages[i].forward.request);
         anekit_request_destroy(engine->stages[i].backward.request);
         destroy_slots(&engine->stages[i].slots);
+        ak_saved_destroy(&engine->stages[i]);
     }
     anekit_request_destroy(engine->head.request);
     anekit_request_destroy(engine->loss.request);

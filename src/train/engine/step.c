@@ -166,6 +166,7 @@ static anekit_status run_batch(ak_engine *engine, const ak_engine_batch *batch, 
                                 counted, batch->update_targets);
     if (counted == 0)
         return trains ? pass_over(engine, batch, diags) : ANEKIT_OK;
+    AK_TRY(ak_saved_place(engine, trains, diags));
     AK_TRY(run_forward(engine, batch->tokens, diags));
     AK_TRY(ak_head_run(engine, batch, trains, loss_sum, &exponent, diags));
     return trains ? run_backward(engine, batch, exponent, diags) : ANEKIT_OK;

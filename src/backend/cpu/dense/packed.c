@@ -3,11 +3,10 @@
 #include "backend/cpu/dense/weight_memory.h"
 #include "base/common.h"
 #include "base/fp16.h"
+#include "base/pages.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 /* Kernels read a full panel's width even of a narrower one. */
 #define SLACK_BYTES 256
 /* Inputs moved at a time, so that both sides of the transposition stay in L1. */
@@ -70,13 +69,10 @@ static int midpoint(anekit_dtype dtype)
 void *ak_dense_allocate(size_t bytes)
 {
     void *memory = NULL;
-    bool huge = bytes >= HUGE_PAGE_BYTES;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : 64, AK_MAX(bytes, 1)) != 0)
+    bool huge = bytes >= AK_HUGE_PAGE_BYTES;
+    if (posix_memalign(&memory, huge ? AK_HUGE_PAGE_BYTES : 64, AK_MAX(bytes, 1)) != 0)
         return NULL;
-#ifdef MADV_HUGEPAGE
-    if (huge)
-        madvise(memory, bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-#endif
+    ak_prefer_huge_pages(memory, bytes);
     return memory;
 }
 

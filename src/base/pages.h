@@ -1,0 +1,12 @@
+/* Advice to the system about pages. */
+#ifndef AK_BASE_PAGES_H
+#define AK_BASE_PAGES_H
+
+#include <stddef.h>
+
+#define AK_HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+/* Asks for huge pages, where the system has them. Only for memory that will all be used. */
+void ak_prefer_huge_pages(void *memory, size_t size_bytes);
+
+#endif
