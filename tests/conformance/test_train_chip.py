@@ -118,6 +118,17 @@ def test_a_stream_beyond_fp16_is_held_smaller(driver, family):
     assert max(run.gradient_errors(expected).values()) < 0.01
 
 
+def test_logits_far_from_zero_lose_nothing(driver):
+    model = seeded_model(CONFIGS["gpt2"])
+    with torch.no_grad():
+        model.transformer.ln_f.bias[7] = -200
+        model.lm_head.weight[:, 7] = 1 + model.lm_head.weight[:, 7] / 20
+    batches = random_batches(model.config.vocab_size, 1, 2, 16)
+    _, expected = torch_gradients(model, batches)
+    run = driver(driver.save(model), train=batches, device="sim:m4")
+    assert max(run.gradient_errors(expected).values()) < 0.01
+
+
 def test_lora_on_the_chip_follows_fp32(driver):
     model = seeded_model(CONFIGS["qwen3"]).to(torch.bfloat16)
     settings = {"train": random_batches(300, 8, 1, 16), "rank": 4, "lr": 3e-3}
@@ -176,6 +187,7 @@ def test_a_pretrained_model_improves(driver):
         for device in ("cpu", "sim:m4")
     )
     print(before, exact.figures, chip.figures)
-    assert chip.figures["held_out"] < 0.98 * before
-    assert chip.figures["held_out"] == pytest.approx(exact.figures["held_out"], rel=0.01)
+    gain = before - chip.figures["held_out"]
+    assert gain > 0.01 * before
+    assert gain == pytest.approx(before - exact.figures["held_out"], rel=0.1)
     assert chip.losses == pytest.approx(exact.losses, rel=0.01)

@@ -46,7 +46,10 @@ CONFIGS = {
 def seeded_model(config, *, disturbed=True):
     """Disturbing the gains and biases keeps their ones and zeros from hiding a fault."""
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(config))
+    # GPT-2's other attentions ignore scale_attn_by_inverse_layer_idx.
+    model = transformers.AutoModelForCausalLM.from_config(
+        copy.deepcopy(config), attn_implementation="eager"
+    )
     with torch.no_grad():
         for parameter in model.parameters():
             if disturbed:

@@ -7,6 +7,8 @@
 
 /* Each repeat moves a scale towards a limit, so this is only a backstop. */
 #define MAX_REPEATS 200
+/* Of the head, for an estimate of its mean. */
+#define CENTRE_ROWS 1024
 
 anekit_status ak_stage_write(ak_engine *engine, ak_stage *stage, const char *port,
                              const float *from, float factor, anekit_diags *diags)
@@ -23,8 +25,21 @@ anekit_status ak_stage_read(ak_engine *engine, ak_stage *stage, const char *port
     return buffer ? ak_download(engine, buffer, to, factor, false, diags) : ANEKIT_ERROR_MEMORY;
 }
 
+/* Taking one vector from every row of the head changes neither the loss nor any gradient. Taking
+ * their mean brings logits towards 0, where fp16 is finer: GPT-2's are near -100. */
+static void find_centre(ak_engine *engine, const ak_parameter *head)
+{
+    size_t width = engine->width, rows = head->count / width, samples = AK_MIN(rows, CENTRE_ROWS);
+    memset(engine->centre, 0, width * sizeof(float));
+    for (size_t i = 0; i < samples; i++)
+        ak_parameter_read(engine, head, i * rows / samples * width, width, engine->centre, true);
+    for (size_t i = 0; i < width; i++)
+        engine->centre[i] /= (float)samples;
+}
+
 anekit_status ak_slots_refresh(ak_engine *engine, ak_slots *slots, anekit_diags *diags)
 {
+    const ak_parameter *head = ak_parameter_find(engine, AK_ROLE_HEAD);
     for (size_t i = 0; i < slots->count; i++) {
         ak_slot *slot = &slots->items[i];
         float factor = slot->parameter->feeds_stream ? ak_stream_factor(engine) : 1;
@@ -32,8 +47,12 @@ anekit_status ak_slots_refresh(ak_engine *engine, ak_slots *slots, anekit_diags 
             continue;
         anekit_dtype dtype = slot->parameter->dtype;
         const char *data = slot->parameter->data;
-        AK_TRY(ak_upload(engine, slot->weight, dtype,
-                         data + slot->port->first * anekit_dtype_bits(dtype) / 8, factor, diags));
+        data += slot->port->first * anekit_dtype_bits(dtype) / 8;
+        bool is_centred = engine->centre && slot->parameter == head;
+        if (is_centred && slot->port->first == 0)
+            find_centre(engine, head);
+        AK_TRY(is_centred ? ak_upload_centred(engine, slot->weight, dtype, data, diags)
+                          : ak_upload(engine, slot->weight, dtype, data, factor, diags));
         slot->factor = factor;
         slot->is_stale = false;
     }

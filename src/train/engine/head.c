@@ -19,9 +19,13 @@ static anekit_status write_chunk(ak_engine *engine, ak_stage *stage, const chunk
     size_t width = engine->width;
     memset(engine->chunk + part->count * width, 0,
            (engine->chunk_rows - part->count) * width * sizeof(float));
-    for (size_t i = 0; i < part->count; i++)
-        ak_parameter_read(engine, head, (size_t)part->targets[part->rows[i]] * width, width,
-                          engine->chunk + i * width, false);
+    for (size_t i = 0; i < part->count; i++) {
+        float *row = engine->chunk + i * width;
+        ak_parameter_read(engine, head, (size_t)part->targets[part->rows[i]] * width, width, row,
+                          false);
+        if (engine->centre)
+            engine->kernels->widen(row, ANEKIT_FP32, engine->centre, width, -1, true);
+    }
     AK_TRY(ak_stage_write(engine, stage, AK_PORT_TARGETS, engine->chunk, 1, diags));
     for (size_t i = 0; i < part->count; i++)
         memcpy(engine->chunk + i * width, engine->stream + part->rows[i] * width,
@@ -110,6 +114,7 @@ anekit_status ak_head_run(ak_engine *engine, const ak_engine_batch *batch, bool 
     AK_TRY(ak_stage_read(engine, &engine->stages[engine->layers - 1].forward, AK_PORT_Y,
                          engine->stream, 1, diags));
     ak_stage *stage = trains ? &engine->head : &engine->loss;
+    AK_TRY(ak_slots_refresh(engine, stage->slots, diags)); /* which moves the centre */
     for (size_t done = 0; done < count; done += engine->chunk_rows) {
         chunk part = {batch->targets, engine->counted + done,
                       AK_MIN(engine->chunk_rows, count - done)};

@@ -150,6 +150,7 @@ struct ak_engine {
     float host_factor;  /* that gradients still lack when they leave the device */
     float *stream;      /* [rows, width] */
     float *chunk;       /* [chunk_rows, width] */
+    float *centre;      /* [width], with scaling: what every row of the head is held less */
     float *scratch;     /* for short columns */
     size_t *counted;    /* the rows whose targets count */
     double *partial_sums;
@@ -192,6 +193,9 @@ anekit_status ak_saved_place(ak_engine *engine, bool trains, anekit_diags *diags
 /* transfer.c: between the host's dense arrays and a buffer, on the engine's threads. */
 anekit_status ak_upload(ak_engine *engine, anekit_buffer *buffer, anekit_dtype dtype,
                         const void *from, float factor, anekit_diags *diags);
+/* The same for whole rows of the head, less the engine's centre. */
+anekit_status ak_upload_centred(ak_engine *engine, anekit_buffer *buffer, anekit_dtype dtype,
+                                const void *from, anekit_diags *diags);
 anekit_status ak_download(ak_engine *engine, anekit_buffer *buffer, float *to, float factor,
                           bool adds, anekit_diags *diags);
 anekit_status ak_buffer_peak(ak_engine *engine, anekit_buffer *buffer, float *peak,

@@ -146,9 +146,11 @@ static anekit_status allocate_arrays(ak_engine *engine, anekit_diags *diags)
     if (!engine->exponents || !engine->saved_exponents || !engine->stages || !engine->scratch ||
         !engine->counted || !engine->partial_sums)
         return ak_fail_memory(diags);
-    AK_TRY(ak_memory_alloc((engine->rows + engine->chunk_rows) * engine->width * sizeof(float),
+    AK_TRY(ak_memory_alloc((engine->rows + engine->chunk_rows + 1) * engine->width * sizeof(float),
                            "a micro-batch", (void **)&engine->stream, diags));
     engine->chunk = engine->stream + engine->rows * engine->width;
+    if (engine->is_scaled)
+        engine->centre = engine->chunk + engine->chunk_rows * engine->width;
     return ANEKIT_OK;
 }
 

@@ -13,6 +13,8 @@ typedef struct transfer {
     void *host;
     float factor;
     bool adds;
+    const float *centre; /* taken from each `width` elements of an upload; or NULL */
+    size_t width;
     anekit_array view;
     size_t count;
     float peaks[AK_POOL_MAX_THREADS];
@@ -58,15 +60,21 @@ static void upload_run(transfer *job, void *stored, size_t index, size_t count, 
 {
     (void)worker;
     anekit_dtype dtype = job->view.type.dtype;
-    if (job->host_dtype == ANEKIT_FP32) {
+    if (job->host_dtype == ANEKIT_FP32 && !job->centre) {
         job->kernels->narrow(dtype, stored, (const float *)job->host + index, count, job->factor);
         return;
     }
     float widened[WIDENED_AT_ONCE];
     for (size_t done = 0, step; done < count; done += step) {
+        size_t at = index + done;
         step = AK_MIN(count - done, WIDENED_AT_ONCE);
-        job->kernels->widen(widened, job->host_dtype, (const uint16_t *)job->host + index + done,
-                            step, 1, false);
+        if (job->centre)
+            step = AK_MIN(step, job->width - at % job->width);
+        const char *from = (const char *)job->host + at * anekit_dtype_bits(job->host_dtype) / 8;
+        job->kernels->widen(widened, job->host_dtype, from, step, 1, false);
+        if (job->centre)
+            job->kernels->widen(widened, ANEKIT_FP32, job->centre + at % job->width, step, -1,
+                                true);
         job->kernels->narrow(dtype, (char *)stored + done * anekit_dtype_bits(dtype) / 8, widened,
                              step, job->factor);
     }
@@ -76,6 +84,13 @@ anekit_status ak_upload(ak_engine *engine, anekit_buffer *buffer, anekit_dtype d
                         const void *from, float factor, anekit_diags *diags)
 {
     transfer job = {NULL, upload_run, dtype, (void *)from, factor};
+    return run_transfer(engine, buffer, &job, diags);
+}
+
+anekit_status ak_upload_centred(ak_engine *engine, anekit_buffer *buffer, anekit_dtype dtype,
+                                const void *from, anekit_diags *diags)
+{
+    transfer job = {NULL, upload_run, dtype, (void *)from, 1, false, engine->centre, engine->width};
     return run_transfer(engine, buffer, &job, diags);
 }
 
