@@ -119,7 +119,8 @@ void ak_grad_matmul(ak_grad *g)
 void ak_grad_linear(ak_grad *g)
 {
     give_to_factors(g, (ak_g_factor){g->x}, (ak_g_factor){ak_op_arg(g->op, "weight"), true});
-    ak_g_give_along(g, ak_op_arg(g->op, "bias"), g->dy, 1U << (ak_g_type(g->y)->rank - 1));
+    uint32_t last_axis = (1U << ak_g_type(g->y)->rank) / 2;
+    ak_g_give_along(g, ak_op_arg(g->op, "bias"), g->dy, last_axis);
 }
 
 /* Each of MIL's equations is a matmul, with the rows and the last batch axis swapped throughout. */

@@ -6,7 +6,7 @@
 #include "ops/grad/rules.h"
 #include "ops/grad/tape.h"
 
-/* The most places in a window or a border, each of which costs a few ops. */
+/* The most places in a window, each of which costs a few ops. */
 #define AK_G_MAX_TAPS 65536
 
 static inline const anekit_type *ak_g_type(const ak_value *value)
@@ -94,11 +94,11 @@ ak_value *ak_g_softmax(ak_grad *g, ak_value *y, ak_value *dy, int axis);
 bool ak_g_spelled_norm(ak_grad *g);
 /* Whether the value is one known number that no gradient is taken by. */
 bool ak_g_is_number(const ak_grad *g, const ak_value *value, double *number);
-/* The part of the gradient of `of` that is `gradient` times `other`, in that order or the other. */
 typedef struct ak_g_factor {
     ak_value *value;
     bool is_transposed;
 } ak_g_factor;
+/* left times right, through the hook, as part of the gradient of `of`. */
 ak_value *ak_g_matmul(ak_grad *g, const ak_value *of, ak_g_factor left, ak_g_factor right,
                       bool is_gradient_left);
 

@@ -7,9 +7,14 @@ static ak_value *indices_of(ak_grad *g)
     return ak_g_cast(g, ak_op_arg(g->op, "indices"), ANEKIT_INT32);
 }
 
+static bool has_batch_dims(const ak_grad *g)
+{
+    return ak_op_arg(g->op, "batch_dims") && ak_op_int(g->op, "batch_dims") != 0;
+}
+
 static void scatter_back(ak_grad *g, const char *op, ak_value *indices, ak_value *updates)
 {
-    if (ak_op_arg(g->op, "batch_dims") && ak_op_int(g->op, "batch_dims") != 0) {
+    if (has_batch_dims(g)) {
         ak_g_refuse(g, "has no gradient with batch_dims");
         return;
     }
@@ -23,9 +28,11 @@ static void scatter_back(ak_grad *g, const char *op, ak_value *indices, ak_value
 void ak_grad_gather(ak_grad *g)
 {
     anekit_type shape = *ak_g_type(g->x);
-    int64_t axis = (ak_op_int(g->op, "axis") + shape.rank) % shape.rank;
+    int axis = 0;
+    if (!ak_g_ok(g, ak_call_axis(&g->call, ak_op_int(g->op, "axis"), shape.rank, &axis)))
+        return;
     ak_value *indices = indices_of(g), *updates = g->dy;
-    if (indices && !(ak_op_arg(g->op, "batch_dims") && ak_op_int(g->op, "batch_dims"))) {
+    if (indices && !has_batch_dims(g)) {
         shape.dims[axis] = (int64_t)ak_count(&indices->tensor);
         indices = AK_G_RESHAPE(g, indices, shape.dims[axis]);
         updates = ak_g_reshape(g, updates, &shape);
