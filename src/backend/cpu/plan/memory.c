@@ -1,10 +1,9 @@
 /* Plays the steps through against an allocator with free lists by size, which merges neighbours. */
 #include "backend/cpu/plan/memory.h"
 
-#include <sys/mman.h>
+#include "base/pages.h"
 
 enum {
-    HUGE_PAGE_BYTES = 2 << 20,
     CLASS_COUNT = 64 * 4,
     SEARCH_LIMIT = 8,
 };
@@ -143,16 +142,14 @@ static bool play(heap *h, const moment *moments, size_t count)
 /* Kernels stream through many rows at once, which on small pages exhausts the TLB. */
 static anekit_status allocate(ak_plan *plan, char **start, anekit_diags *diags)
 {
-    size_t slack = plan->memory_bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
+    size_t slack = plan->memory_bytes >= AK_HUGE_PAGE_BYTES ? AK_HUGE_PAGE_BYTES : 0;
     AK_TRY(ak_memory_alloc(plan->memory_bytes + slack, "the program's working memory",
                            &plan->memory, diags));
     *start = plan->memory;
-#ifdef MADV_HUGEPAGE
     if (slack) {
-        *start += -(uintptr_t)*start % HUGE_PAGE_BYTES;
-        madvise(*start, plan->memory_bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+        *start += -(uintptr_t)*start % AK_HUGE_PAGE_BYTES;
+        ak_prefer_huge_pages(*start, plan->memory_bytes);
     }
-#endif
     return ANEKIT_OK;
 }
 
