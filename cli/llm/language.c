@@ -21,9 +21,10 @@ CLI_RELEASER(release_llm, anekit_llm_destroy)
 static bool show_progress(void *context, const char *step, uint64_t done, uint64_t total)
 {
     cli_language *model = context;
-    (void)fprintf(stderr, "\r%s: %" PRIu64 " of %" PRIu64 "\033[K", step, done, total);
-    model->shows_progress = true;
-    return true;
+    model->shows_progress = isatty(STDERR_FILENO);
+    if (model->shows_progress)
+        (void)fprintf(stderr, "\r%s: %" PRIu64 " of %" PRIu64 "\033[K", step, done, total);
+    return !cli_reply_is_interrupted();
 }
 
 void cli_language_quiet(cli_language *model)
@@ -54,7 +55,7 @@ int cli_language_find(cli_context *cli, bool needs_tokenizer, cli_language **out
     anekit_llm_options *options = &model->options;
     CLI_TRY(cli_language_sizes(cli, options));
     options->fp16_cache = cli_has(cli, "fp16-cache");
-    options->progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    options->progress = show_progress;
     options->progress_context = model;
     CLI_TRY(cli_open_device(cli, NULL, &model->device));
     if (cli_has(cli, "prefill-device"))

@@ -58,6 +58,8 @@ typedef struct cli_replier {
 } cli_replier;
 
 int cli_replier_init(cli_replier *replier, cli_language *model, size_t default_max_tokens);
+/* Whether Ctrl-C has been pressed during the reply that is under way. */
+bool cli_reply_is_interrupted(void);
 /* Generates, and streams the text or prints the JSON. `text` may be NULL. */
 int cli_reply(cli_replier *replier, anekit_tokens prompt, const char **text);
 

@@ -67,7 +67,8 @@ static int run_perplexity(cli_context *cli)
     CLI_TRY(cli_language_find(cli, is_text, &model));
     if (is_text)
         CLI_TRY(cli_encode(model, path, text, false, &tokens));
-    if (tokens.count <= window)
+    size_t windows = tokens.count && window ? (tokens.count - 1) / window : 0;
+    if (windows == 0)
         return cli_fail(cli, "%s has %zu tokens, and one window needs %zu; see --seq", path,
                         tokens.count, (size_t)window + 1);
 
@@ -80,7 +81,7 @@ static int run_perplexity(cli_context *cli)
     cli_language_quiet(model);
     if (status != ANEKIT_OK)
         return cli_fail(cli, "cannot score %s", path);
-    size_t windows = (tokens.count - 1) / window, count = windows * window;
+    size_t count = windows * window;
     const char *device = anekit_device_name(model->device);
     if (cli->json)
         return cli_print_json(

@@ -14,6 +14,11 @@ static void interrupt(int signal_number)
     is_interrupted = 1;
 }
 
+bool cli_reply_is_interrupted(void)
+{
+    return is_interrupted;
+}
+
 /* The token that tokenizer_config.json ends a turn with, which config.json may not list. */
 static int32_t end_of_turn(const cli_language *model)
 {
@@ -209,12 +214,12 @@ static int generate(stream *s, anekit_tokens prompt)
     /* Ctrl-C ends the reply and keeps what there is of it. A second one ends the command. */
     struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND | SA_RESTART},
                      before;
-    is_interrupted = 0;
     sigaction(SIGINT, &action, &before);
     const anekit_generation *result;
     anekit_status status = anekit_llm_generate(model->llm, prompt.ids, prompt.count, &options,
                                                &result, model->cli->diags);
     sigaction(SIGINT, &before, NULL);
+    is_interrupted = 0;
     cli_language_quiet(model);
     if (status != ANEKIT_OK)
         return CLI_FAILED;

@@ -146,7 +146,8 @@ static anekit_status bake_matrix(ak_baked *to, const ak_llm_source *source,
         return ANEKIT_OK;
     }
     to->values.type = (anekit_type){ANEKIT_FP16, 2, {param->outputs, param->inputs}};
-    if (source->width == AK_WEIGHTS_INT8) {
+    /* A few of the head's inputs can be huge, and one step per row is too coarse for them. */
+    if (source->width == AK_WEIGHTS_INT8 && (param->is_projection || !scales)) {
         int64_t blocks = scales || param->inputs % INT8_BLOCK ? 1 : param->inputs / INT8_BLOCK;
         to->values.type.dtype = ANEKIT_INT8;
         to->steps.type =

@@ -6,6 +6,7 @@
 
 enum {
     DEFAULT_CONTEXT = 2048,
+    LOOKUPS_PER_DROP = 32,
     /* Positions are compared as floats on some devices. */
     MOST_CONTEXT = 1 << 24,
 };
@@ -73,6 +74,10 @@ void ak_llm_embed(const ak_llm_source *source, const int32_t *tokens, size_t fir
         if (places)
             add_row(source, places, first + i, rows + i * width);
     }
+    /* Each lookup maps the pages around its row, which in time is the whole table. */
+    const ak_llm_tensor *tensor = &source->weights.tensors[table->index];
+    if (count > 1 || first % LOOKUPS_PER_DROP == 0)
+        ak_storage_drop_pages(tensor->storage, tensor->data, anekit_type_bytes(&tensor->type));
 }
 
 anekit_status ak_llm_scales_init(ak_llm_scales *scales, const ak_llm_params *params,
