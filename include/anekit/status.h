@@ -77,4 +77,9 @@ ANEKIT_API const anekit_diag *anekit_diags_at(const anekit_diags *diags, size_t 
  * next call with this list. */
 ANEKIT_API const char *anekit_diags_text(anekit_diags *diags);
 
+/* Makes a call that was given this list fail with ANEKIT_ERROR_CANCELLED before the next op that it
+ * would compute on the CPU. Any thread, or a signal handler, may call it. The list stays cancelled,
+ * even once it is cleared. */
+ANEKIT_API void anekit_diags_cancel(anekit_diags *diags);
+
 #endif

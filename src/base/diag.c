@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/text.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* Compilers print MIL lines of thousands of characters; an excerpt shows this much either side. */
@@ -17,6 +18,7 @@ struct anekit_diags {
     size_t count;
     bool lost_one; /* for lack of memory; it shows as a last entry */
     ak_text text;
+    atomic_bool is_cancelled;
 };
 
 static const anekit_diag lost_diag = {ANEKIT_SEVERITY_ERROR, "out-of-memory", "out of memory"};
@@ -32,7 +34,24 @@ void anekit_diags_clear(anekit_diags *diags)
         return;
     ak_arena_free(&diags->arena);
     ak_text_free(&diags->text);
-    *diags = (anekit_diags){0};
+    diags->arena = (ak_arena){0};
+    diags->text = (ak_text){0};
+    diags->items = NULL;
+    diags->count = 0;
+    diags->lost_one = false;
+}
+
+void anekit_diags_cancel(anekit_diags *diags)
+{
+    if (diags)
+        atomic_store(&diags->is_cancelled, true);
+}
+
+anekit_status ak_check_cancelled(anekit_diags *diags)
+{
+    if (diags && atomic_load_explicit(&diags->is_cancelled, memory_order_relaxed))
+        return ak_fail(diags, ANEKIT_ERROR_CANCELLED, "cancelled", NULL, "cancelled");
+    return ANEKIT_OK;
 }
 
 void anekit_diags_destroy(anekit_diags *diags)

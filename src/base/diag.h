@@ -37,6 +37,9 @@ void ak_vreport(anekit_diags *diags, anekit_severity severity, const char *code,
 #define ak_fail_argument(diags, ...)                                                               \
     ak_fail((diags), ANEKIT_ERROR_ARGUMENT, "bad-argument", NULL, __VA_ARGS__)
 
+/* Fails after anekit_diags_cancel. Cheap enough to call before each op. */
+anekit_status ak_check_cancelled(anekit_diags *diags);
+
 /* Puts "CONTEXT: " before the latest message, and gives it `loc` if it has no file. */
 void ak_diags_add_context(anekit_diags *diags, const ak_loc *loc, const char *format, ...)
     AK_PRINTF(3, 4);

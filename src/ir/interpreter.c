@@ -274,6 +274,7 @@ static anekit_status run_plain_op(ak_interpreter *interpreter, const ak_op *op, 
 anekit_status ak_interpreter_run_op(ak_interpreter *interpreter, const ak_op *op,
                                     anekit_diags *diags)
 {
+    AK_TRY(ak_check_cancelled(diags));
     switch (op->def->op_class) {
     case AK_CLASS_CONST:
         return ANEKIT_OK;

@@ -66,6 +66,21 @@ static void one_buffer_can_be_input_and_output(void **device)
     compiled_destroy(&run);
 }
 
+static void a_cancelled_list_stops_a_run(void **device)
+{
+    compiled run = compile_text(*device, doubler);
+    put_floats(&run, "x", FLOATS(1, 2, 3));
+    anekit_diags *cancelled = anekit_diags_create();
+    anekit_diags_cancel(cancelled);
+    anekit_diags_clear(cancelled);
+    expect_failure(cancelled, anekit_request_run(run.request, cancelled), ANEKIT_ERROR_CANCELLED,
+                   "cancelled");
+    anekit_diags_destroy(cancelled);
+    run_once(&run);
+    expect_floats(&run, "y", FLOATS(2, 4, 6));
+    compiled_destroy(&run);
+}
+
 static void programs_chain_through_buffers(void **device)
 {
     compiled first = compile_text(*device, doubler), second = compile_text("ref", doubler);
@@ -174,6 +189,7 @@ int main(void)
         ON_BOTH(copies_take_strides_and_convert),
         ON_BOTH(an_inexact_integer_changes_nothing),
         ON_BOTH(one_buffer_can_be_input_and_output),
+        ON_BOTH(a_cancelled_list_stops_a_run),
         ON_BOTH(programs_chain_through_buffers),
         ON_BOTH(an_output_can_depend_on_data_for_its_size),
         ON_BOTH(a_declared_size_is_kept_and_checked),

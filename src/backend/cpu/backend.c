@@ -113,7 +113,9 @@ anekit_status ak_cpu_run_timed(void *executable, ak_memory *const *ports, double
     while (run.next_step < plan->step_count && status == ANEKIT_OK) {
         size_t index = run.next_step++;
         double start = seconds ? now_seconds() : 0;
-        status = plan->steps[index].run(plan->steps[index].data, &run);
+        status = ak_check_cancelled(diags);
+        if (status == ANEKIT_OK)
+            status = plan->steps[index].run(plan->steps[index].data, &run);
         if (seconds)
             seconds[index] += now_seconds() - start;
     }
