@@ -19,6 +19,9 @@ ANEKIT_API void anekit_builder_destroy(anekit_builder *builder);
 ANEKIT_API anekit_status anekit_builder_finish(anekit_builder *builder, anekit_module **out,
                                                anekit_diags *diags);
 
+/* Reports the first error so far, which the builder keeps. */
+ANEKIT_API anekit_status anekit_builder_status(const anekit_builder *builder, anekit_diags *diags);
+
 /* Ends the current function and begins another. `opset` is "ios15" or later; NULL means "ios18".
  * Without this call, the builder makes one function named "main". */
 ANEKIT_API void anekit_builder_function(anekit_builder *builder, const char *name,
@@ -63,6 +66,22 @@ typedef struct anekit_arg {
 /* Appends an op, infers its types and returns its first result; NULL if it has none. */
 ANEKIT_API anekit_value *anekit_builder_op(anekit_builder *builder, const char *op,
                                            const anekit_arg *args, size_t arg_count);
+
+/* The names of all ops, sorted. NULL past the end. */
+ANEKIT_API const char *anekit_op_at(size_t index);
+
+typedef struct anekit_param {
+    const char *name; /* static */
+    uint32_t dtypes;  /* bit 1 << dtype for each that it takes */
+    bool is_optional;
+    bool is_variadic;
+    bool is_constant;  /* must not depend on an input */
+    bool shares_dtype; /* with the op's other parameters that say so */
+} anekit_param;
+
+/* Describes an op's parameter as it is in `opset` (NULL: "ios18"). False past the last one, and for
+ * an op that the opset lacks. */
+ANEKIT_API bool anekit_op_param(const char *op, const char *opset, size_t index, anekit_param *out);
 
 /* Result `index` of the op that made `value`, or NULL. */
 ANEKIT_API anekit_value *anekit_value_result(const anekit_value *value, size_t index);

@@ -223,6 +223,19 @@ bool ak_builder_ready(ak_builder *builder)
     return ak_builder_ok(builder);
 }
 
+anekit_status anekit_builder_status(const anekit_builder *builder, anekit_diags *diags)
+{
+    if (!builder)
+        return ak_fail_memory(diags);
+    if (!builder->module)
+        return ak_fail_argument(diags, "the builder is finished already");
+    for (size_t i = 0; builder->status && i < anekit_diags_count(builder->diags); i++) {
+        const anekit_diag *diag = anekit_diags_at(builder->diags, i);
+        ak_report(diags, diag->severity, diag->code, NULL, "%s", diag->message);
+    }
+    return builder->status;
+}
+
 anekit_status anekit_builder_finish(anekit_builder *builder, anekit_module **out,
                                     anekit_diags *diags)
 {

@@ -61,6 +61,36 @@ const ak_op_def *ak_op_find(const char *name, int opset)
     return found;
 }
 
+const char *anekit_op_at(size_t index)
+{
+    for (size_t i = 0; ak_op_at(i); i++)
+        if ((i == 0 || !ak_streq(sorted[i]->name, sorted[i - 1]->name)) && index-- == 0)
+            return sorted[i]->name;
+    return NULL;
+}
+
+bool anekit_op_param(const char *op, const char *opset, size_t index, anekit_param *out)
+{
+    int number = opset ? ak_opset_from_name(opset) : AK_OPSET_DEFAULT;
+    const ak_op_def *def = op && out && number ? ak_op_find(op, number) : NULL;
+    if (!def || def->since > number)
+        return false;
+    for (const ak_param *param = def->params; param->name; param++) {
+        if (param->since > number || index-- > 0)
+            continue;
+        *out = (anekit_param){
+            .name = param->name,
+            .dtypes = param->dtypes,
+            .is_optional = (param->flags & AK_OPTIONAL) || param->fallback,
+            .is_variadic = param->flags & AK_VARIADIC,
+            .is_constant = param->flags & (AK_CONST | AK_KNOWN),
+            .shares_dtype = param->flags & AK_SAME,
+        };
+        return true;
+    }
+    return false;
+}
+
 anekit_builder *anekit_builder_create(void)
 {
     return ak_builder_create(ak_op_find);

@@ -61,6 +61,35 @@ static void the_first_error_is_kept(void **state)
     expect_refusal(b, ANEKIT_ERROR_INVALID, "another function");
 }
 
+static void the_error_can_be_asked_for_early(void **state)
+{
+    (void)state;
+    anekit_diags *diags = anekit_diags_create();
+    anekit_builder *b = anekit_builder_create();
+    assert_int_equal(anekit_builder_status(b, diags), ANEKIT_OK);
+    anekit_builder_scalar(b, ANEKIT_INT8, 300);
+    expect_failure(diags, anekit_builder_status(b, diags), ANEKIT_ERROR_ARGUMENT, "cannot hold");
+    expect_refusal(b, ANEKIT_ERROR_ARGUMENT, "cannot hold");
+    anekit_diags_destroy(diags);
+}
+
+static void ops_describe_their_parameters(void **state)
+{
+    (void)state;
+    assert_string_equal(anekit_op_at(0), "abs");
+    for (size_t i = 1; anekit_op_at(i); i++)
+        assert_true(strcmp(anekit_op_at(i - 1), anekit_op_at(i)) < 0);
+    anekit_param param;
+    assert_true(anekit_op_param("concat", NULL, 0, &param));
+    assert_true(param.is_variadic && param.shares_dtype && !param.is_optional);
+    assert_true(anekit_op_param("gather", "ios16", 3, &param));
+    assert_string_equal(param.name, "batch_dims");
+    assert_true(param.is_optional && param.is_constant && param.dtypes == 1U << ANEKIT_INT32);
+    assert_false(anekit_op_param("gather", "ios15", 3, &param));
+    assert_false(anekit_op_param("read_state", "ios17", 0, &param));
+    assert_false(anekit_op_param(NULL, NULL, 0, &param));
+}
+
 static void ports_get_the_names_asked_for(void **state)
 {
     (void)state;
@@ -216,6 +245,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_error_is_kept),
+        cmocka_unit_test(the_error_can_be_asked_for_early),
+        cmocka_unit_test(ops_describe_their_parameters),
         cmocka_unit_test(ports_get_the_names_asked_for),
         cmocka_unit_test(borrowed_memory_is_released_once),
         cmocka_unit_test(loops_keep_their_values_when_unrolled),
