@@ -59,14 +59,15 @@ static int read_start(chat *c)
     return CLI_OK;
 }
 
-static int encode(const chat *c, anekit_tokens *prompt)
+static int encode(const chat *c, anekit_tokens **prompt)
 {
-    free((void *)prompt->ids);
-    *prompt = (anekit_tokens){0};
+    anekit_tokens_destroy(*prompt);
+    *prompt = NULL;
     anekit_chat_text *text;
     CLI_TRY(cli_status(
         anekit_chat_render(c->template, c->messages, c->count, &c->options, &text, c->cli->diags)));
-    int code = cli_encode_chat(c->replier.model, text, prompt);
+    int code =
+        cli_status(anekit_chat_encode(text, c->replier.model->tokenizer, prompt, c->cli->diags));
     anekit_chat_text_destroy(text);
     return code;
 }
@@ -88,19 +89,19 @@ static int answer(chat *c, bool may_forget)
     size_t context = anekit_llm_describe(c->replier.model->llm)->context, before = c->count;
     size_t room =
         c->replier.options.max_tokens < context / 4 ? c->replier.options.max_tokens : context / 4;
-    anekit_tokens prompt = {0};
+    anekit_tokens *prompt = NULL;
     int code = encode(c, &prompt);
-    while (code == CLI_OK && may_forget && prompt.count + room > context && forget_first_turn(c))
+    while (code == CLI_OK && may_forget && prompt->count + room > context && forget_first_turn(c))
         code = encode(c, &prompt);
     if (c->count < before)
         cli_note(c->cli, "the %zu oldest messages are left out, to fit the context of %zu tokens",
                  before - c->count, context);
     const char *text;
     if (code == CLI_OK)
-        code = cli_reply(&c->replier, prompt, &text);
+        code = cli_reply(&c->replier, *prompt, &text);
     if (code == CLI_OK)
         add(c, (anekit_message){"assistant", text});
-    free((void *)prompt.ids);
+    anekit_tokens_destroy(prompt);
     return code;
 }
 

@@ -43,8 +43,6 @@ int cli_read_text(cli_context *cli, const char *path, cli_bytes *out);
 /* `name` is for messages. */
 int cli_encode(const cli_language *model, const char *name, cli_bytes text, bool adds_special,
                anekit_tokens *out);
-/* A special token's spelling in a message stays text. The caller frees out->ids. */
-int cli_encode_chat(const cli_language *model, const anekit_chat_text *chat, anekit_tokens *out);
 /* Numbers between commas or spaces. */
 int cli_parse_ids(cli_context *cli, const char *flag, anekit_tokens *out);
 

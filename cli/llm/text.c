@@ -65,50 +65,6 @@ int cli_encode(const cli_language *model, const char *name, cli_bytes text, bool
     return CLI_OK;
 }
 
-static bool spells_special_token(const cli_language *model, const char *text, size_t length)
-{
-    anekit_tokens *tokens;
-    anekit_tokenizer_encode(model->tokenizer, text, length, NULL, &tokens, NULL);
-    bool found = false;
-    for (size_t i = 0; tokens && i < tokens->count; i++)
-        found |= anekit_tokenizer_is_special(model->tokenizer, tokens->ids[i]);
-    anekit_tokens_destroy(tokens);
-    return found;
-}
-
-static int append_encoded(const cli_language *model, const char *text, size_t length, bool is_plain,
-                          anekit_tokens *out)
-{
-    anekit_encode_options options = {sizeof options, .special_as_text = is_plain};
-    anekit_tokens *tokens;
-    CLI_TRY(cli_status(anekit_tokenizer_encode(model->tokenizer, text, length, &options, &tokens,
-                                               model->cli->diags)));
-    int32_t *ids = realloc((void *)out->ids, (out->count + tokens->count + 1) * sizeof *ids);
-    if (ids) {
-        for (size_t i = 0; i < tokens->count; i++)
-            ids[out->count++] = tokens->ids[i];
-        out->ids = ids;
-    }
-    anekit_tokens_destroy(tokens);
-    return ids ? CLI_OK : cli_fail(model->cli, "out of memory");
-}
-
-int cli_encode_chat(const cli_language *model, const anekit_chat_text *chat, anekit_tokens *out)
-{
-    /* A cut changes the tokens around it, so the text is cut only where it has to be. */
-    *out = (anekit_tokens){0};
-    size_t done = 0;
-    for (size_t i = 0; i < chat->content_count; i++) {
-        anekit_span span = chat->contents[i];
-        if (!spells_special_token(model, chat->text + span.begin, span.end - span.begin))
-            continue;
-        CLI_TRY(append_encoded(model, chat->text + done, span.begin - done, false, out));
-        CLI_TRY(append_encoded(model, chat->text + span.begin, span.end - span.begin, true, out));
-        done = span.end;
-    }
-    return append_encoded(model, chat->text + done, chat->length - done, false, out);
-}
-
 int cli_parse_ids(cli_context *cli, const char *flag, anekit_tokens *out)
 {
     const char *text = cli_value(cli, flag);

@@ -4,7 +4,7 @@
 #ifndef ANEKIT_CHAT_H
 #define ANEKIT_CHAT_H
 
-#include <anekit/status.h>
+#include <anekit/tokenizer.h>
 
 typedef struct anekit_chat_template anekit_chat_template;
 
@@ -69,6 +69,11 @@ ANEKIT_API anekit_status anekit_chat_render(const anekit_chat_template *chat,
                                             const anekit_chat_options *options,
                                             anekit_chat_text **out, anekit_diags *diags);
 ANEKIT_API void anekit_chat_text_destroy(anekit_chat_text *text);
+
+/* The text's tokens. A special token's spelling inside a message stays plain text. */
+ANEKIT_API anekit_status anekit_chat_encode(const anekit_chat_text *text,
+                                            const anekit_tokenizer *tokenizer, anekit_tokens **out,
+                                            anekit_diags *diags);
 
 typedef struct anekit_conversation {
     const anekit_message *messages;

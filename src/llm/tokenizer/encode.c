@@ -1,5 +1,6 @@
 #include "llm/tokenizer/stages.h"
 
+#include <anekit/chat.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -149,4 +150,63 @@ void anekit_tokens_destroy(anekit_tokens *tokens)
     if (tokens)
         ak_text_free(&((owned_tokens *)tokens)->ids);
     free(tokens);
+}
+
+static anekit_status append_encoded(const anekit_tokenizer *tokenizer, const char *text,
+                                    anekit_span span, bool is_plain, ak_text *ids,
+                                    anekit_diags *diags)
+{
+    anekit_encode_options options = {sizeof options, .special_as_text = is_plain};
+    anekit_tokens *tokens;
+    AK_TRY(anekit_tokenizer_encode(tokenizer, text + span.begin, span.end - span.begin, &options,
+                                   &tokens, diags));
+    if (tokens->count > 0)
+        ak_text_append(ids, (const char *)tokens->ids, tokens->count * sizeof *tokens->ids);
+    anekit_tokens_destroy(tokens);
+    return ids->failed ? ak_fail_memory(diags) : ANEKIT_OK;
+}
+
+/* A cut changes the tokens around it, so the text is cut only where it has to be. */
+static anekit_status encode_chat(const anekit_chat_text *chat, const anekit_tokenizer *tokenizer,
+                                 ak_text *ids, anekit_diags *diags)
+{
+    size_t done = 0;
+    for (size_t i = 0; i < chat->content_count; i++) {
+        anekit_span span = chat->contents[i];
+        anekit_tokens *alone;
+        AK_TRY(anekit_tokenizer_encode(tokenizer, chat->text + span.begin, span.end - span.begin,
+                                       NULL, &alone, diags));
+        bool spells_special = false;
+        for (size_t at = 0; at < alone->count; at++)
+            spells_special |= anekit_tokenizer_is_special(tokenizer, alone->ids[at]);
+        anekit_tokens_destroy(alone);
+        if (!spells_special)
+            continue;
+        anekit_span before = {done, span.begin};
+        AK_TRY(append_encoded(tokenizer, chat->text, before, false, ids, diags));
+        AK_TRY(append_encoded(tokenizer, chat->text, span, true, ids, diags));
+        done = span.end;
+    }
+    anekit_span rest = {done, chat->length};
+    return append_encoded(tokenizer, chat->text, rest, false, ids, diags);
+}
+
+anekit_status anekit_chat_encode(const anekit_chat_text *text, const anekit_tokenizer *tokenizer,
+                                 anekit_tokens **out, anekit_diags *diags)
+{
+    if (out)
+        *out = NULL;
+    if (!out || !text)
+        return ak_fail_argument(diags, "encoding a chat needs its text and a place for the result");
+    owned_tokens *owned = calloc(1, sizeof *owned);
+    if (!owned)
+        return ak_fail_memory(diags);
+    anekit_status status = encode_chat(text, tokenizer, &owned->ids, diags);
+    owned->tokens =
+        (anekit_tokens){(const int32_t *)owned->ids.data, owned->ids.length / sizeof(int32_t)};
+    if (status == ANEKIT_OK)
+        *out = &owned->tokens;
+    else
+        anekit_tokens_destroy(&owned->tokens);
+    return status;
 }
