@@ -74,7 +74,9 @@ if(ANEKIT_ANE AND TARGET anekit_cli AND (APPLE OR ANEKIT_DOUBLE))
   include(cmake/Tracer.cmake)
 endif()
 
-if(ANEKIT_INSTALL AND NOT ANEKIT_DOUBLE)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  include(cmake/Python.cmake)
+elseif(ANEKIT_INSTALL AND NOT ANEKIT_DOUBLE)
   include(cmake/Install.cmake)
 endif()
 

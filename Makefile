@@ -15,7 +15,7 @@ DOUBLE := $(if $(filter Linux,$(shell uname)),double)
 # Each step already uses every core, and package managers do not run side by side.
 .NOTPARALLEL:
 .PHONY: all setup install demo test conformance conformance-quick test-asan test-tsan test-double test-simde \
-        test-aarch64 simde double aarch64 macos bench fuzz lint format clean help
+        test-aarch64 simde double aarch64 macos wheel test-wheel bench fuzz lint format clean help
 
 all: ## build/anekit, the libraries and the examples
 	@$(BUILD) release anekit_products
@@ -72,6 +72,14 @@ aarch64: ## build/aarch64/anekit, cross-compiled for arm64 Linux
 macos: ## build/macos/anekit, cross-compiled for arm64 macOS
 	@$(INSTALL) build macos
 	@$(BUILD) macos anekit_products
+
+wheel: ## build/wheel/anekit-*.whl, which carries the libraries that it needs
+	@$(INSTALL) build python
+	@scripts/wheel.sh
+
+test-wheel: ## pip install from a git URL and from that wheel, and use each
+	@$(INSTALL) build python
+	@scripts/wheel.sh --test
 
 bench: ## time anekit beside its peers (ARGS go to bench/run.py)
 	@$(INSTALL) build bench

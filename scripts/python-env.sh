@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Usage: python-env.sh test|lint|judges|llama|zig
+# Usage: python-env.sh test|lint|judges|llama|wheel|zig
 # Prints the interpreter of that environment, after creating it from requirements/ if need be.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 name=${1:-}
 lists=$ROOT/requirements
-[ -f "$lists/$name.txt" ] || die "usage: $0 test|lint|judges|llama|zig"
+[ -f "$lists/$name.txt" ] || die "usage: $0 test|lint|judges|llama|wheel|zig"
 
 pip_lists=("$lists/$name.txt")
 conda_list=/dev/null

@@ -29,3 +29,16 @@ jobs:
       - name: Doctor
         if: ${{ !cancelled() }}
         run: build/anekit doctor
+
+  # This job has not run yet.
+  wheel:
+    runs-on: macos-15
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - name: Build, install and use the wheel
+        run: env -u CI make test-wheel
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-macos-arm64
+          path: build/wheel/*.whl

@@ -1,0 +1,3 @@
+from anekit_command import main
+
+main()

@@ -1,0 +1,50 @@
+"""The Python package's images and classifiers, on packages that coremltools wrote."""
+
+import coremltools as ct
+import numpy as np
+import pytest
+from coremltools.converters.mil import Builder as mb
+from PIL import Image
+from python_support import anekit
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+
+
+def load(program, folder, **options):
+    options |= {"compute_precision": ct.precision.FLOAT32, "skip_model_load": True}
+    package = ct.convert(program, minimum_deployment_target=ct.target.iOS17, **options)
+    package.save(str(folder / "m.mlpackage"))
+    return anekit.load(folder / "m.mlpackage", "cpu")
+
+
+@pytest.mark.parametrize("layout", ["RGB", "BGR", "G"])
+def test_images_go_in_and_come_out(layout, tmp_path):
+    shape = (1, len(layout), 4, 6)
+
+    @mb.program(input_specs=[mb.TensorSpec(shape)], opset_version=ct.target.iOS17)
+    def program(image):
+        return mb.relu(x=image, name="same"), mb.abs(x=image, name="planes")
+
+    outputs = [ct.ImageType(color_layout=layout), ct.TensorType()]
+    inputs = [ct.ImageType("image", shape, color_layout=layout)]
+    model = load(program, tmp_path, inputs=inputs, outputs=outputs)
+    image = Image.fromarray(PIXELS).convert("L" if layout == "G" else "RGB")
+    result = model.predict({"image": image})
+    np.testing.assert_array_equal(result["same"], image)
+    first = image if layout == "G" else image.getchannel(layout[0])
+    np.testing.assert_array_equal(result["planes"][0, 0], first)
+    with pytest.raises(anekit.ArgumentError, match="input 'image'"):
+        model.predict({"image": image.resize((5, 5))})
+
+
+@pytest.mark.parametrize("labels", [["cat", "naïve", "7"], [30, -1, 7]])
+def test_a_classifier_gives_labels(labels, tmp_path):
+    @mb.program(input_specs=[mb.TensorSpec((1, 3))], opset_version=ct.target.iOS17)
+    def program(x):
+        return mb.softmax(x=x)
+
+    model = load(program, tmp_path, classifier_config=ct.ClassifierConfig(labels))
+    result = model.predict({"x": np.log([[0.2, 0.5, 0.3]])})
+    assert result["classLabel"] == labels[1]
+    wanted = dict(zip(labels, [0.2, 0.5, 0.3], strict=True))
+    assert result["classLabel_probs"] == pytest.approx(wanted)
