@@ -22,9 +22,11 @@ static ak_lines source_lines(const ak_gemm_task *t, int64_t column, int64_t firs
     }
     uintptr_t start =
         (uintptr_t)b->data + (first * b->row_stride + column * b->column_stride) * size;
-    const int64_t skew = (int64_t)(start % 64);
+    /* A run that straddles lines shares its first with the panel before. */
     if (b->column_stride == 1)
-        return (ak_lines){start - skew, depth, skew + width * size, b->row_stride * size};
+        return (ak_lines){start + AK_MIN(width * size, 64) - 1, depth, width * size,
+                          b->row_stride * size};
+    const int64_t skew = (int64_t)(start % 64);
     return (ak_lines){start - skew, width, skew + depth * size, b->column_stride * size};
 }
 

@@ -121,11 +121,13 @@ VF_INLINE void start_tile(const ak_strip *s, tile_sums sums)
         VF_UNROLL
         for (int v = 0; v < TILE_VECTORS; v++) {
             sums[r][v] = s->row_bias && r < s->rows ? vf_splat(s->row_bias[r]) : vf_zero();
-            if (v * VF_LANES * sizeof(float) % CACHE_LINE != 0)
+            /* By each line's last float: where rows are not aligned, the first was just used. */
+            const int64_t last = (v + 1) * VF_LANES - 1, size = sizeof(float);
+            if ((last + 1) * size % CACHE_LINE != 0 && v + 1 < TILE_VECTORS)
                 continue;
-            prefetch(s->c, (r * s->c_stride + v * VF_LANES) * (int64_t)sizeof(float));
+            prefetch(s->c, (r * s->c_stride + last) * size);
             if (s->add && s->add != s->c)
-                prefetch(s->add, (r * s->add_stride + v * VF_LANES) * (int64_t)sizeof(float));
+                prefetch(s->add, (r * s->add_stride + last) * size);
         }
     }
 }
@@ -151,6 +153,8 @@ VF_INLINE void next_tile(ak_strip *s)
 
 VF_INLINE void column_as(bool by_depth, bool in_pairs, ak_strips a, ak_strip s, ak_lines upcoming)
 {
+    const bool hurries = upcoming.runs * ak_ceil_div(upcoming.run_bytes, CACHE_LINE) >
+                         ak_ceil_div(a.rows, AK_TILE_ROWS) * ak_ceil_div(a.depth, SEGMENT);
     for (int64_t row = 0; row < a.rows; row += AK_TILE_ROWS, a.data += AK_STRIP_FLOATS) {
         tile_sums sums;
         if (row > 0)
@@ -160,6 +164,8 @@ VF_INLINE void column_as(bool by_depth, bool in_pairs, ak_strips a, ak_strip s, 
         for (int64_t k = 0; k < a.depth; k += SEGMENT) {
             const float *part = a.data + k * (by_depth ? AK_TILE_ROWS : 1);
             fetch_line(&upcoming);
+            if (hurries)
+                fetch_line(&upcoming);
             staged_multiply(by_depth, in_pairs, part, s.b + k * PANEL_WIDTH,
                             AK_MIN(SEGMENT, a.depth - k), sums);
         }
