@@ -207,29 +207,70 @@ typedef struct fill_job {
     int64_t task_panels;
 } fill_job;
 
-/* Floats whose outputs or inputs are neighbours move in runs. False for any others. */
-static bool fill_floats(const fill_job *job, char *data, int64_t origin, int64_t columns)
+/* Transposes a square of 1- or 2-byte elements whose rows are little-endian words, by swapping ever
+ * smaller corners. `flip` is applied to each word. */
+static inline void transpose_words(int count, const char *from, int64_t from_bytes, char *to,
+                                   int64_t to_bytes, uint64_t flip)
+{
+    uint64_t words[8], mask = UINT32_MAX;
+#pragma GCC unroll 8
+    for (int i = 0; i < count; i++)
+        memcpy(&words[i], from + i * from_bytes, sizeof *words);
+#pragma GCC unroll 3
+    for (int round = 0; round < 3; round++) {
+        const int apart = count >> (round + 1), bits = 32 >> round;
+#pragma GCC unroll 8
+        for (int i = 0; i < count; i++) {
+            if (!apart || i & apart)
+                continue;
+            uint64_t change = (words[i] >> bits ^ words[i + apart]) & mask;
+            words[i] ^= change << bits;
+            words[i + apart] ^= change;
+        }
+        mask ^= mask << bits / 2;
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < count; i++)
+        memcpy(to + i * to_bytes, &(uint64_t){words[i] ^ flip}, sizeof *words);
+}
+
+/* Weights whose outputs or inputs are neighbours move in runs or squares. Gives the depth done. */
+static int64_t fill_quickly(const fill_job *job, char *data, int64_t origin, int64_t columns)
 {
     const ak_weights *weights = job->weights;
     const ak_packed *packed = job->packed;
-    const ak_panels *panels = &packed->panels;
-    if (panels->format > AK_FORMAT_BF16 || job->order->input_offsets)
-        return false;
-    const int64_t size = ak_format_bytes(panels->format);
+    const ak_format format = ak_format_of(weights->dtype);
+    if (format == AK_FORMAT_INT4 || job->order->input_offsets)
+        return 0;
+    const int64_t size = ak_format_bytes(format), step = packed->panels.step_bytes;
     const char *from = (const char *)weights->data + origin * size;
-    if (weights->output_stride == 1) {
+    if (weights->output_stride == 1 && weights->dtype != ANEKIT_UINT8) {
         for (int64_t k = 0; k < packed->inputs; k++)
-            memcpy(data + k * panels->step_bytes, from + k * weights->input_stride * size,
-                   columns * size);
-        return true;
+            memcpy(data + k * step, from + k * weights->input_stride * size, columns * size);
+        return packed->inputs;
     }
-    if (weights->input_stride != 1 || panels->format != AK_FORMAT_FP32)
-        return false;
-    for (int64_t k = 0; k < packed->inputs; k += FILL_DEPTH)
-        packed->kernels->transpose(AK_FORMAT_FP32, from + k * size, weights->output_stride,
-                                   (float *)(data + k * panels->step_bytes), panels->width, columns,
-                                   AK_MIN(FILL_DEPTH, packed->inputs - k));
-    return true;
+    if (weights->input_stride != 1)
+        return 0;
+    if (format == AK_FORMAT_FP32) {
+        for (int64_t k = 0; k < packed->inputs; k += FILL_DEPTH)
+            packed->kernels->transpose(format, from + k * size, weights->output_stride,
+                                       (float *)(data + k * step), packed->panels.width, columns,
+                                       AK_MIN(FILL_DEPTH, packed->inputs - k));
+        return packed->inputs;
+    }
+    const int64_t side = 8 / size, pitch = weights->output_stride * size;
+    const int64_t depth = columns % side ? 0 : packed->inputs / side * side;
+    const uint64_t flip = UINT64_MAX / 255 * (uint64_t)midpoint(weights->dtype);
+    for (int64_t k = 0; k < depth; k += side) {
+        for (int64_t j = 0; j < columns; j += side) {
+            if (size == 2)
+                transpose_words(4, from + j * pitch + k * 2, pitch, data + k * step + j * 2, step,
+                                0);
+            else
+                transpose_words(8, from + j * pitch + k, pitch, data + k * step + j, step, flip);
+        }
+    }
+    return depth;
 }
 
 static void fill_panel(const fill_job *job, int64_t panel)
@@ -244,9 +285,8 @@ static void fill_panel(const fill_job *job, int64_t panel)
     int64_t columns = AK_MIN(panels->width, packed->outputs - output);
     int64_t origin = group * order->group_stride + output * weights->output_stride;
     char *data = (char *)panels->data + panel * panels->panel_bytes;
-    if (fill_floats(job, data, origin, columns))
-        return;
-    for (int64_t first = 0; first < packed->inputs; first += FILL_DEPTH) {
+    for (int64_t first = fill_quickly(job, data, origin, columns); first < packed->inputs;
+         first += FILL_DEPTH) {
         int64_t count = AK_MIN(FILL_DEPTH, packed->inputs - first);
         int64_t offsets[FILL_DEPTH];
         for (int64_t i = 0; i < count; i++)
