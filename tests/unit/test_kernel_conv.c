@@ -124,6 +124,16 @@ static void three_by_three(uint64_t *seed, ak_conv_desc *d)
     set_square(d, 3, pad, height, long_rows ? 40 : dense_pick(seed, 14, 16));
 }
 
+/* Enough tiles to transform the weights in advance, or few tiles and several pieces of depth. */
+static void three_by_three_extremes(uint64_t *seed, ak_conv_desc *d)
+{
+    bool is_deep = dense_one_in(seed, 2);
+    d->batch = 1;
+    d->input_channels = is_deep ? 131 : 17;
+    d->output_channels = is_deep ? 67 : 18;
+    set_square(d, 3, 1, is_deep ? 7 : 27, is_deep ? 7 : 28);
+}
+
 /* The input pixel that a tap joins with an output pixel, or -1. */
 static int64_t input_pixel(const ak_conv_desc *d, int64_t output, int64_t tap)
 {
@@ -280,6 +290,7 @@ int main(void)
         FAMILY(depthwise, 101, &ak_conv_depthwise_planes, 2e-7),
         FAMILY(sliding_depthwise, 24, &ak_conv_depthwise_pixels, 2e-7),
         FAMILY(three_by_three, 14, &ak_conv_by_winograd, 1e-6),
+        FAMILY(three_by_three_extremes, 4, &ak_conv_by_winograd, 1e-6),
         cmocka_unit_test(vast_padding_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

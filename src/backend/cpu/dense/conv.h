@@ -34,7 +34,8 @@ typedef struct ak_conv_desc {
     ak_quantization quantization;
     ak_pool *pool; /* prepares constant weights; may be NULL */
     /* Winograd's method is about twice as fast on 3x3 layers, for an error near 3e-6 of the
-     * output's norm, 36 floats in place of each 9 weights, and a NaN that spreads over its tile. */
+     * output's norm, up to 36 floats in place of each 9 weights, and a NaN that spreads over its
+     * tile. */
     bool no_winograd;
 } ak_conv_desc;
 

@@ -2,22 +2,26 @@
  *
  * A task takes a block of tiles to their 36 points, multiplies each point by its own matrix of
  * weights, and takes the results back to pixels, all within its own scratch. */
-#include "backend/cpu/dense/conv_plan.h"
+#include "backend/cpu/dense/conv_winograd.h"
 
 #include "base/common.h"
 
 #include <stdlib.h>
 
-/* The transformed weights are read once per block of tiles, so with fewer tiles or more weights
- * than these the time goes to memory. With fewer channels it goes to the transforms. */
-#define MIN_TILES 12
+/* With fewer channels the time goes to the transforms, and with fewer tiles to the weights. */
 #define MIN_CHANNELS 16
+#define MIN_TILES 12
+#define MIN_TILES_IF_WIDE 4
+#define WIDE_CHANNELS 64
+/* Weights that are transformed in advance must be used by this many tiles, and not be too many. */
+#define TILES_FOR_POINTS 48
 #define MAX_CHANNEL_PAIRS ((int64_t)512 * 512)
-#define BLOCK_COLUMNS 64
-#define SKEW 16 /* keeps the 36 points of a tile in different cache sets */
+#define PIECE_DEPTH 128 /* of weights that are transformed at a time */
+#define SKEW 16         /* keeps the 36 points of a tile in different cache sets */
 
 typedef struct state {
     int64_t tiles_x, tiles_y, tiles, block_tiles;
+    bool keeps_taps;      /* the weights are transformed during each run */
     int64_t input_stride; /* the floats of one tile at one point */
     float zeros[];        /* a pixel of padding */
 } state;
@@ -39,11 +43,17 @@ bool ak_conv_winograd_gains(const ak_conv *plan)
     for (int axis = AK_Y; axis <= AK_X; axis++)
         suits &= d->kernel[axis] == 3 && d->stride[axis] == 1 && d->dilation[axis] == 1;
     int64_t image_tiles = tiles_along(d, AK_Y) * tiles_along(d, AK_X);
-    int64_t pairs = d->input_channels * d->output_channels;
-    return suits && d->batch * image_tiles >= MIN_TILES * (pairs > MAX_CHANNEL_PAIRS / 4 ? 4 : 1) &&
+    int64_t narrowest = AK_MIN(d->input_channels, d->output_channels);
+    /* For so few tiles, integer weights are not worth widening. */
+    bool is_wide = narrowest >= WIDE_CHANNELS && ak_format_of(d->weight_dtype) < AK_FORMAT_INT8;
+    return suits && d->batch * image_tiles >= (is_wide ? MIN_TILES_IF_WIDE : MIN_TILES) &&
            2 * image_tiles * AK_WINOGRAD_POINTS <= plan->output_pixels * plan->taps &&
-           AK_MIN(d->input_channels, d->output_channels) >= MIN_CHANNELS &&
-           pairs <= MAX_CHANNEL_PAIRS;
+           narrowest >= MIN_CHANNELS && d->input_channels * d->output_channels <= MAX_CHANNEL_PAIRS;
+}
+
+static int64_t piece_point_stride(const ak_conv *plan)
+{
+    return PIECE_DEPTH * plan->kernels->panel_width + SKEW;
 }
 
 static int64_t inputs_point_stride(const state *s)
@@ -53,7 +63,7 @@ static int64_t inputs_point_stride(const state *s)
 
 static int64_t sums_point_stride(const state *s)
 {
-    return s->block_tiles * BLOCK_COLUMNS | SKEW;
+    return s->block_tiles * AK_WINOGRAD_COLUMNS | SKEW;
 }
 
 static bool plan_winograd(ak_conv *plan)
@@ -71,75 +81,19 @@ static bool plan_winograd(ak_conv *plan)
     s->input_stride = ak_round_up(d->input_channels, 16);
     ak_conv_want_channels_last(plan);
     plan->finishes_later = d->output_layout == AK_CHANNELS_FIRST;
-    plan->prepared_bytes = AK_WINOGRAD_POINTS * d->input_channels * sizeof(float) *
-                           ak_round_up(d->output_channels, BLOCK_COLUMNS);
-    plan->thread_bytes =
-        AK_WINOGRAD_POINTS * (inputs_point_stride(s) + sums_point_stride(s)) * sizeof(float);
+    s->keeps_taps = s->tiles < TILES_FOR_POINTS;
+    if (s->keeps_taps)
+        s->block_tiles = s->tiles;
+    plan->prepared_bytes = ak_winograd_weight_bytes(plan, s->keeps_taps);
+    int64_t floats = AK_WINOGRAD_POINTS * (inputs_point_stride(s) + sums_point_stride(s));
+    floats += s->keeps_taps ? AK_WINOGRAD_INPUT * piece_point_stride(plan) : 0;
+    plan->thread_bytes = floats * sizeof(float);
     return true;
 }
 
-/* Three rows of taps, as polynomials' coefficients, become their values at the six points, each
- * over the product of that point's distances from the others. A row is BLOCK_COLUMNS long. */
-static void taps_to_points(const float *restrict taps, int64_t tap_stride, float *restrict points,
-                           int64_t point_stride)
-{
-    const float near = AK_WINOGRAD_NEAR;
-    const float far = AK_WINOGRAD_FAR;
-    const float near_factor = 1 / (2 * near * near * (near * near - far * far));
-    const float far_factor = 1 / (2 * far * far * (far * far - near * near));
-    for (int j = 0; j < BLOCK_COLUMNS; j++) {
-        float g0 = taps[j], g1 = taps[tap_stride + j], g2 = taps[2 * tap_stride + j];
-        points[j] = g0 * (1 / (near * near * far * far));
-        points[point_stride + j] = (g0 + near * g1 + near * near * g2) * near_factor;
-        points[2 * point_stride + j] = (g0 - near * g1 + near * near * g2) * near_factor;
-        points[3 * point_stride + j] = (g0 + far * g1 + far * far * g2) * far_factor;
-        points[4 * point_stride + j] = (g0 - far * g1 + far * far * g2) * far_factor;
-        points[5 * point_stride + j] = g2;
-    }
-}
-
-typedef struct preparation {
-    const ak_conv *plan;
-    const void *weights;
-    float *prepared;
-} preparation;
-
-/* A task is one input channel of one block of columns. */
-static void prepare_task(void *context, size_t index, int worker)
-{
-    (void)worker;
-    const preparation *p = context;
-    const ak_conv_desc *d = &p->plan->desc;
-    const int64_t inputs = d->input_channels, width = p->plan->kernels->panel_width;
-    const int64_t first = (int64_t)index / inputs * BLOCK_COLUMNS, input = (int64_t)index % inputs;
-    const int64_t columns = AK_MIN(BLOCK_COLUMNS, d->output_channels - first);
-    float taps[9][BLOCK_COLUMNS] = {0};
-    const int64_t start = (first * inputs + input) * 9;
-    const ak_format format = ak_format_of(d->weight_dtype);
-    if (format < AK_FORMAT_INT8)
-        p->plan->kernels->transpose(format,
-                                    (const char *)p->weights + start * ak_format_bytes(format),
-                                    inputs * 9, taps[0], BLOCK_COLUMNS, columns, 9);
-    for (int64_t i = 0; format >= AK_FORMAT_INT8 && i < columns * 9; i++)
-        taps[i % 9][i / 9] = ak_conv_weight(d, p->weights, start + i / 9 * inputs * 9 + i % 9);
-    const int64_t pitch = AK_WINOGRAD_INPUT * BLOCK_COLUMNS;
-    float rows[3 * AK_WINOGRAD_INPUT * BLOCK_COLUMNS], points[AK_WINOGRAD_POINTS * BLOCK_COLUMNS];
-    for (int64_t y = 0; y < 3; y++)
-        taps_to_points((const float *)taps + 3 * y * BLOCK_COLUMNS, BLOCK_COLUMNS, rows + y * pitch,
-                       BLOCK_COLUMNS);
-    for (int64_t x = 0; x < pitch; x += BLOCK_COLUMNS)
-        taps_to_points(rows + x, pitch, points + x, pitch);
-    float *block = p->prepared + first * AK_WINOGRAD_POINTS * inputs;
-    p->plan->kernels->copy(AK_FORMAT_FP32, points, width, block + input * width, inputs * width,
-                           AK_WINOGRAD_POINTS * BLOCK_COLUMNS / width, width);
-}
-
-/* In the order of use: [block of columns][point][panel][input][width]. */
 static void prepare_winograd(const ak_conv *plan, const void *weights, char *prepared)
 {
-    const ak_conv_desc *d = &plan->desc;
-    ak_pool_for(d->pool, ak_ceil_div(d->output_channels, BLOCK_COLUMNS) * d->input_channels,
-                prepare_task, &(preparation){plan, weights, (float *)prepared});
+    ak_winograd_prepare(plan, ((const state *)plan->state)->keeps_taps, weights, (float *)prepared);
 }
 
 typedef struct tile_place {
@@ -172,36 +126,87 @@ static void transform_input(const ak_conv_call *call, int64_t tile, float *point
     call->plan->kernels->winograd_input(pixels, d->input_channels, points, inputs_point_stride(s));
 }
 
+/* Multiplies every tile at one point. Each strip fetches its share of what is upcoming. */
+static void multiply_tiles(const ak_conv *plan, ak_strip strip, const float *inputs, int64_t tiles,
+                           bool accumulates)
+{
+    const state *s = plan->state;
+    const int strips = (int)ak_ceil_div(tiles, AK_TILE_ROWS);
+    const int least_rows = (int)tiles / strips, longer = (int)tiles % strips;
+    strip.upcoming_step = ((int)strip.upcoming_step + strips - 1) / strips;
+    for (int i = 0; i < strips; i++) {
+        strip.rows = least_rows + (i < longer);
+        for (int r = 0; r < strip.rows; r++, inputs += s->input_stride)
+            strip.a[r] = inputs;
+        strip.add = accumulates ? strip.c : NULL;
+        plan->kernels->strip(&strip);
+        strip.c += strip.rows * AK_WINOGRAD_COLUMNS;
+        strip.upcoming += strip.spans->length * strip.upcoming_step;
+    }
+}
+
+static ak_strip strip_for(const ak_conv *plan, const ak_span *span, int64_t columns)
+{
+    const int64_t width = plan->kernels->panel_width;
+    return (ak_strip){.columns = columns,
+                      .spans = span,
+                      .span_count = 1,
+                      .panel_stride = span->length * width,
+                      .b_step = width,
+                      .c_stride = AK_WINOGRAD_COLUMNS,
+                      .add_stride = AK_WINOGRAD_COLUMNS,
+                      .scale = 1,
+                      .upcoming_panels = AK_WINOGRAD_COLUMNS / width};
+}
+
 static void multiply_points(const ak_conv_call *call, const float *inputs, int64_t tiles,
                             int64_t column, int64_t columns, float *sums)
 {
     const state *s = call->plan->state;
-    const int64_t depth = call->plan->desc.input_channels;
-    const int64_t width = call->plan->kernels->panel_width;
-    const int64_t strips = ak_ceil_div(tiles, AK_TILE_ROWS);
-    ak_strip strip = {.columns = columns,
-                      .spans = &(ak_span){0, depth},
-                      .span_count = 1,
-                      .panel_stride = depth * width,
-                      .b_step = width,
-                      .c_stride = BLOCK_COLUMNS,
-                      .scale = 1};
-    /* Each strip fetches its share of the next point's weights, which follow this one's. */
+    const ak_span all = {0, call->plan->desc.input_channels};
+    ak_strip strip = strip_for(call->plan, &all, columns);
     strip.upcoming_stride = strip.panel_stride * (int64_t)sizeof(float);
-    strip.upcoming_step = ak_ceil_div(width * (int64_t)sizeof(float), strips);
-    strip.upcoming_panels = BLOCK_COLUMNS / width;
+    strip.upcoming_step = strip.b_step * (int64_t)sizeof(float);
     for (int64_t point = 0; point < AK_WINOGRAD_POINTS; point++) {
         strip.b = (const float *)call->prepared +
-                  (column * AK_WINOGRAD_POINTS + point * BLOCK_COLUMNS) * depth;
-        const float *a = inputs + point * inputs_point_stride(s);
-        for (int64_t i = 0, tile = 0; i < strips; i++, tile += strip.rows) {
-            strip.rows = (int)(tiles / strips + (i < tiles % strips));
-            for (int r = 0; r < strip.rows; r++)
-                strip.a[r] = a + (tile + r) * s->input_stride;
-            strip.c = sums + point * sums_point_stride(s) + tile * BLOCK_COLUMNS;
-            strip.upcoming =
-                (uintptr_t)(strip.b + BLOCK_COLUMNS * depth) + i * depth * strip.upcoming_step;
-            call->plan->kernels->strip(&strip);
+                  (column * AK_WINOGRAD_POINTS + point * AK_WINOGRAD_COLUMNS) * all.length;
+        strip.c = sums + point * sums_point_stride(s);
+        strip.upcoming = (uintptr_t)(strip.b + AK_WINOGRAD_COLUMNS * all.length);
+        multiply_tiles(call->plan, strip, inputs + point * inputs_point_stride(s), tiles, false);
+    }
+}
+
+/* The same from taps: a piece of a panel becomes a row of points at a time, after the sums. */
+static void multiply_taps(const ak_conv_call *call, const float *inputs, int64_t tiles,
+                          int64_t column, int64_t columns, float *sums)
+{
+    const ak_conv *plan = call->plan;
+    const state *s = plan->state;
+    const int64_t depth = plan->desc.input_channels, width = plan->kernels->panel_width;
+    const float *block = (const float *)call->prepared + column * depth * 9;
+    float *points = sums + AK_WINOGRAD_POINTS * sums_point_stride(s);
+    for (ak_span piece = {0}; piece.offset < depth; piece.offset += piece.length) {
+        piece.length = AK_MIN(PIECE_DEPTH, depth - piece.offset);
+        for (int64_t panel = 0; panel < columns; panel += width) {
+            const float *taps = block + (panel * depth + piece.offset * width) * 9;
+            /* The next panel, else the first one's next piece, else the next block. */
+            const float *next =
+                panel + width < columns
+                    ? taps + width * depth * 9
+                    : (piece.offset + piece.length < depth ? taps - panel * depth * 9 : taps) +
+                          piece.length * width * 9;
+            ak_strip strip = strip_for(plan, &piece, AK_MIN(width, columns - panel));
+            strip.upcoming_step = width * 9 * (int64_t)sizeof(float) / AK_WINOGRAD_POINTS;
+            for (int point = 0; point < AK_WINOGRAD_POINTS; point++) {
+                if (point % AK_WINOGRAD_INPUT == 0)
+                    plan->kernels->winograd_weights(taps, piece.length, point / AK_WINOGRAD_INPUT,
+                                                    points, piece_point_stride(plan));
+                strip.b = points + point % AK_WINOGRAD_INPUT * piece_point_stride(plan);
+                strip.c = sums + point * sums_point_stride(s) + panel;
+                strip.upcoming = (uintptr_t)next + point * piece.length * strip.upcoming_step;
+                multiply_tiles(plan, strip, inputs + point * inputs_point_stride(s), tiles,
+                               piece.offset > 0);
+            }
         }
     }
 }
@@ -246,14 +251,16 @@ static void run_task(void *context, size_t index, int worker)
         transform_input(call, first + i, inputs + i * s->input_stride);
 
     part = (int64_t)index / j->tile_parts;
-    const int64_t blocks = ak_ceil_div(channels, BLOCK_COLUMNS);
+    const int64_t blocks = ak_ceil_div(channels, AK_WINOGRAD_COLUMNS);
     for (int64_t block = blocks * part / j->column_parts;
          block < blocks * (part + 1) / j->column_parts; block++) {
-        int64_t column = block * BLOCK_COLUMNS;
-        int64_t columns = AK_MIN(BLOCK_COLUMNS, channels - column);
-        multiply_points(call, inputs, tiles, column, columns, sums);
+        int64_t column = block * AK_WINOGRAD_COLUMNS;
+        int64_t columns = AK_MIN(AK_WINOGRAD_COLUMNS, channels - column);
+        (s->keeps_taps ? multiply_taps : multiply_points)(call, inputs, tiles, column, columns,
+                                                          sums);
         for (int64_t i = 0; i < tiles; i++)
-            transform_output(call, first + i, sums + i * BLOCK_COLUMNS, column, columns, worker);
+            transform_output(call, first + i, sums + i * AK_WINOGRAD_COLUMNS, column, columns,
+                             worker);
     }
 }
 
@@ -261,7 +268,7 @@ static void run_winograd(const ak_conv_call *call)
 {
     const state *s = call->plan->state;
     const int64_t threads = ak_pool_threads(call->pool);
-    const int64_t blocks = ak_ceil_div(call->plan->desc.output_channels, BLOCK_COLUMNS);
+    const int64_t blocks = ak_ceil_div(call->plan->desc.output_channels, AK_WINOGRAD_COLUMNS);
     job j = {call, ak_ceil_div(s->tiles, s->block_tiles), 1};
     /* Cutting the tiles repeats the reading of weights, and cutting the columns the transform. */
     while (j.tile_parts * j.column_parts % threads && j.tile_parts < 8 * threads) {

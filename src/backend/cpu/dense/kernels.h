@@ -161,6 +161,9 @@ typedef struct ak_dense_kernels {
                            int64_t point_stride);
     void (*winograd_output)(const float *points, int64_t point_stride, int64_t channels,
                             float *const *pixels);
+    /* One row of the points of a panel's weights: [depth][9][width] becomes [6][depth][width]. */
+    void (*winograd_weights)(const float *taps, int64_t depth, int row, float *points,
+                             int64_t point_stride);
 } ak_dense_kernels;
 
 const ak_dense_kernels *ak_dense_kernels_for(ak_isa isa);

@@ -101,4 +101,5 @@ const ak_dense_kernels AK_ISA(ak_dense) = {
     .depthwise_plane = depthwise_plane,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
+    .winograd_weights = winograd_weights,
 };

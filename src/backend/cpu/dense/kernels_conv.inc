@@ -256,3 +256,38 @@ static void winograd_output(const float *points, int64_t point_stride, int64_t c
         }
     }
 }
+
+/* Three taps, as a polynomial's coefficients, become its values at the six points, each over the
+ * product of that point's distances from the others. */
+static void winograd_weights(const float *taps, int64_t depth, int row, float *points,
+                             int64_t point_stride)
+{
+    const float near = AK_WINOGRAD_NEAR;
+    const float far = AK_WINOGRAD_FAR;
+    const float n = 1 / (2 * near * near * (near * near - far * far));
+    const float f = 1 / (2 * far * far * (far * far - near * near));
+    const float g[AK_WINOGRAD_INPUT][3] = {
+        {1 / (near * near * far * far), 0, 0}, {n, n * near, n * near * near},
+        {n, -n * near, n * near * near},       {f, f * far, f * far * far},
+        {f, -f * far, f * far * far},          {0, 0, 1}};
+    const float top = g[row][0], middle = g[row][1], bottom = g[row][2];
+    for (int64_t k = 0; k < depth; k++, taps += 8 * PANEL_WIDTH) {
+        for (int v = 0; v < TILE_VECTORS; v++, taps += VF_LANES, points += VF_LANES) {
+            vf t[3];
+            VF_UNROLL
+            for (int x = 0; x < 3; x++) {
+                t[x] = vf_mul(vf_load(taps + x * PANEL_WIDTH), vf_splat(top));
+                t[x] = add_times(t[x], middle, vf_load(taps + (3 + x) * PANEL_WIDTH));
+                t[x] = add_times(t[x], bottom, vf_load(taps + (6 + x) * PANEL_WIDTH));
+            }
+            vf_store(points, vf_mul(t[0], vf_splat(g[0][0])));
+            VF_UNROLL
+            for (int i = 1; i < 5; i += 2) {
+                vf even = add_times(vf_mul(t[0], vf_splat(g[i][0])), g[i][2], t[2]);
+                vf_store(points + i * point_stride, add_times(even, g[i][1], t[1]));
+                vf_store(points + (i + 1) * point_stride, add_times(even, -g[i][1], t[1]));
+            }
+            vf_store(points + 5 * point_stride, t[2]);
+        }
+    }
+}
