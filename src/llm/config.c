@@ -6,6 +6,7 @@
 #include <anekit/types.h>
 
 #include <inttypes.h>
+#include <math.h>
 #include <strings.h>
 
 /* Far above any published model, and low enough that no product of sizes overflows. */
@@ -202,10 +203,10 @@ static void read_gpt2(ak_keys *keys, ak_llm_config *config)
 static bool read_token(ak_keys *keys, const char *key, const json_t *value,
                        const ak_llm_config *config, int32_t *out)
 {
-    if (!json_is_integer(value))
+    double id = json_number_value(value);
+    if (!json_is_number(value) || id != floor(id))
         ak_keys_fail(keys, "\"%s\" holds %s, and must hold token ids", key, ak_json_kind(value));
-    json_int_t id = json_is_integer(value) ? json_integer_value(value) : -1;
-    *out = id >= 0 && id < config->vocabulary ? (int32_t)id : -1;
+    *out = id >= 0 && id < (double)config->vocabulary ? (int32_t)id : -1;
     return *out >= 0;
 }
 

@@ -146,8 +146,11 @@ static anekit_status bake_matrix(ak_baked *to, const ak_llm_source *source,
         return ANEKIT_OK;
     }
     to->values.type = (anekit_type){ANEKIT_FP16, 2, {param->outputs, param->inputs}};
-    /* A few of the head's inputs can be huge, and one step per row is too coarse for them. */
-    if (source->width == AK_WEIGHTS_INT8 && (param->is_projection || !scales)) {
+    /* A few of the head's inputs can be huge. A chip's one step per row is too coarse for them,
+     * and for GPT-2's so is a step per block. */
+    bool stays_wide =
+        !param->is_projection && (scales || source->params.config.family == AK_LLM_GPT2);
+    if (source->width == AK_WEIGHTS_INT8 && !stays_wide) {
         int64_t blocks = scales || param->inputs % INT8_BLOCK ? 1 : param->inputs / INT8_BLOCK;
         to->values.type.dtype = ANEKIT_INT8;
         to->steps.type =
