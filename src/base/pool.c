@@ -16,7 +16,10 @@
 #define CACHE_LINE 128
 /* Bridges the serial gaps inside one run of a model, yet leaves an idle pool asleep. */
 #define SPIN_NANOSECONDS 300000
-#define SPINS_PER_YIELD 256
+#define SPINS_PER_LOOK 256
+/* On a busy machine a yield costs a whole time slice, so it waits this long if there are enough
+ * cores. */
+#define PATIENCE_NANOSECONDS 500000
 
 /* One worker's run of tasks. A loop cannot end while a claimed task is unfinished, so whoever
  * lowers `left` may read `end` and the pool's loop fields without a lock. */
@@ -40,6 +43,7 @@ struct ak_pool {
     pthread_cond_t wake;
     _Alignas(CACHE_LINE) int threads;
     int started;
+    int64_t patience_nanoseconds;
     pid_t owner;
     share shares[];
 };
@@ -51,19 +55,26 @@ static int64_t now_nanoseconds(void)
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Now and then gives the core away, since the thread waited for may need it; says when it did. */
-static bool relax(unsigned *spins)
+typedef struct spinning {
+    unsigned spins;
+    int64_t start, waited_nanoseconds;
+} spinning;
+
+/* After a while it gives the core away now and then, since the thread waited for may need it. */
+static void relax(const ak_pool *pool, spinning *wait)
 {
-    if (++*spins % SPINS_PER_YIELD == 0) {
-        sched_yield();
-        return true;
+    if (++wait->spins % SPINS_PER_LOOK == 0) {
+        int64_t now = now_nanoseconds();
+        wait->start = wait->start ? wait->start : now;
+        wait->waited_nanoseconds = now - wait->start;
+        if (wait->waited_nanoseconds >= pool->patience_nanoseconds)
+            sched_yield();
     }
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
-    return false;
 }
 
 static void run_tasks(ak_pool *pool, int worker)
@@ -86,12 +97,9 @@ static void run_tasks(ak_pool *pool, int worker)
 
 static void wait_for_epoch(ak_pool *pool, unsigned seen)
 {
-    int64_t deadline = now_nanoseconds() + SPIN_NANOSECONDS;
-    unsigned spins = 0;
-    do {
+    for (spinning wait = {0}; wait.waited_nanoseconds < SPIN_NANOSECONDS; relax(pool, &wait))
         if (atomic_load(&pool->epoch) != seen)
             return;
-    } while (!relax(&spins) || now_nanoseconds() < deadline);
 
     pthread_mutex_lock(&pool->mutex);
     atomic_fetch_add(&pool->sleepers, 1);
@@ -187,6 +195,8 @@ ak_pool *ak_pool_create(int threads)
         return NULL;
     }
     pool->threads = threads;
+    pool->patience_nanoseconds =
+        threads > 1 && threads <= ak_default_threads() ? PATIENCE_NANOSECONDS : 0;
     pool->owner = getpid();
     atomic_init(&pool->caller_core, current_core());
     for (pool->started = 1; pool->started < threads; pool->started++) {
@@ -237,8 +247,8 @@ void ak_pool_for(ak_pool *pool, size_t count, ak_task_fn task, void *context)
     }
     wake_workers(pool);
     run_tasks(pool, 0);
-    unsigned spins = 0;
+    spinning wait = {0};
     while (atomic_load(&pool->unfinished) != 0)
-        relax(&spins);
+        relax(pool, &wait);
     atomic_store(&pool->busy, false);
 }

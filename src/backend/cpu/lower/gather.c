@@ -156,7 +156,7 @@ static anekit_status run_flatten(void *data, ak_run *run)
     const flatten_step *step = data;
     const int32_t *index = ak_at(step->indices);
     int32_t *places = ak_at(step->places);
-    for (size_t batch = 0; batch * step->per_batch < step->count; batch++) {
+    for (size_t batch = 0; index && places && batch * step->per_batch < step->count; batch++) {
         for (size_t point = 0; point < step->per_batch; point++) {
             int64_t place = (int64_t)batch;
             for (int axis = step->first_axis; axis < step->end_axis; axis++, index++) {
