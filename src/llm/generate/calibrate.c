@@ -22,8 +22,8 @@ enum {
 /* Models hold their largest values at the first token and at the first delimiters, so several short
  * sequences show more than one long one. The rest of the batch is random tokens. */
 static const char *const texts[] = {
-    "The river rose in the night.\n\nBy morning, 3 of the 12 bridges were closed, and nobody knew "
-    "why the warning had come so late.",
+    ("The river rose in the night.\n\nBy morning, 3 of the 12 bridges were closed, and nobody knew "
+     "why the warning had come so late."),
     "\ndef mean(values):\n    return sum(values) / len(values)  # [1, 2.5] -> 1.75\n",
     "user\nWhat is the capital of France?\nassistant\nIt is Paris, on the Seine. Shall I say more?",
     ", et voil\xc3\xa0 ! \xe4\xbd\xa0\xe5\xa5\xbd\xe3\x80\x82 \"Yes,\" she said - twice: yes yes.",
