@@ -18,22 +18,14 @@ typedef struct record_reader {
 typedef enum specials {
     SPELLED, /* their spellings in the text are those tokens */
     ADDED,   /* and the tokenizer adds its own around the text */
-    AS_TEXT,
 } specials;
 
 #define fail_record(reader, ...)                                                                   \
     ak_fail((reader)->diags, ANEKIT_ERROR_INVALID, "bad-data", &(reader)->loc, __VA_ARGS__)
 
-/* The ids are in the line's arena. */
-static anekit_status encode(record_reader *reader, const char *text, size_t length, specials mode,
-                            anekit_tokens *out)
+/* Moves the ids to the line's arena. */
+static anekit_status keep(record_reader *reader, anekit_tokens *tokens, anekit_tokens *out)
 {
-    const ak_vocabulary *vocabulary = reader->intake->vocabulary;
-    anekit_encode_options options = {sizeof options, .add_special = mode == ADDED,
-                                     .special_as_text = mode == AS_TEXT};
-    anekit_tokens *tokens;
-    AK_TRY(anekit_tokenizer_encode(vocabulary->tokenizer, text, length, &options, &tokens,
-                                   reader->diags));
     int32_t *ids = AK_NEW(&reader->arena, int32_t, tokens->count + 1);
     if (ids && tokens->count)
         memcpy(ids, tokens->ids, tokens->count * sizeof *ids);
@@ -41,7 +33,17 @@ static anekit_status encode(record_reader *reader, const char *text, size_t leng
     anekit_tokens_destroy(tokens);
     if (!ids)
         return ak_fail_memory(reader->diags);
-    return ak_vocabulary_check(vocabulary, out, &reader->loc, reader->diags);
+    return ak_vocabulary_check(reader->intake->vocabulary, out, &reader->loc, reader->diags);
+}
+
+static anekit_status encode(record_reader *reader, const char *text, size_t length, specials mode,
+                            anekit_tokens *out)
+{
+    anekit_encode_options options = {sizeof options, .add_special = mode == ADDED};
+    anekit_tokens *tokens;
+    AK_TRY(anekit_tokenizer_encode(reader->intake->vocabulary->tokenizer, text, length, &options,
+                                   &tokens, reader->diags));
+    return keep(reader, tokens, out);
 }
 
 static size_t common_start(const anekit_tokens *a, const anekit_tokens *b)
@@ -119,51 +121,21 @@ static anekit_status read_pair(record_reader *reader, const json_t *record)
                                   reader->diags);
 }
 
-typedef struct rendered {
-    const char *text;
-    /* The contents that spell a special token. As in generation, they stay text. */
-    anekit_span *plain;
-    size_t plain_count;
-} rendered;
-
-static anekit_status find_plain(record_reader *reader, const anekit_chat_text *chat, rendered *out)
+/* The first `length` bytes. */
+static anekit_status encode_start(record_reader *reader, const anekit_chat_text *chat,
+                                  size_t length, anekit_tokens *out)
 {
-    *out = (rendered){chat->text};
-    for (size_t i = 0; i < chat->content_count; i++) {
-        anekit_span span = chat->contents[i];
-        anekit_tokens tokens;
-        AK_TRY(encode(reader, chat->text + span.begin, span.end - span.begin, SPELLED, &tokens));
-        bool spells = false;
-        for (size_t at = 0; at < tokens.count; at++)
-            spells |=
-                anekit_tokenizer_is_special(reader->intake->vocabulary->tokenizer, tokens.ids[at]);
-        if (spells && !AK_PUSH(&reader->arena, out->plain, out->plain_count, span))
-            return ak_fail_memory(reader->diags);
-    }
-    return ANEKIT_OK;
-}
-
-/* The first `length` bytes, in pieces that are in turn the template's and plain. */
-static anekit_status encode_start(record_reader *reader, const rendered *chat, size_t length,
-                                  anekit_tokens *out)
-{
-    int32_t *ids = NULL;
-    size_t count = 0;
-    for (size_t piece = 0, done = 0; done < length; piece++) {
-        size_t end = length;
-        if (piece / 2 < chat->plain_count)
-            end =
-                AK_MIN(end, piece % 2 ? chat->plain[piece / 2].end : chat->plain[piece / 2].begin);
-        anekit_tokens tokens;
-        AK_TRY(
-            encode(reader, chat->text + done, end - done, piece % 2 ? AS_TEXT : SPELLED, &tokens));
-        for (size_t i = 0; i < tokens.count; i++)
-            if (!AK_PUSH(&reader->arena, ids, count, tokens.ids[i]))
-                return ak_fail_memory(reader->diags);
-        done = end;
-    }
-    *out = (anekit_tokens){ids, count};
-    return ANEKIT_OK;
+    anekit_span *contents = AK_NEW(&reader->arena, anekit_span, chat->content_count + 1);
+    if (!contents)
+        return ak_fail_memory(reader->diags);
+    anekit_chat_text start = {chat->text, length, .contents = contents};
+    for (size_t i = 0; i < chat->content_count && chat->contents[i].begin < length; i++)
+        contents[start.content_count++] =
+            (anekit_span){chat->contents[i].begin, AK_MIN(chat->contents[i].end, length)};
+    anekit_tokens *tokens;
+    AK_TRY(
+        anekit_chat_encode(&start, reader->intake->vocabulary->tokenizer, &tokens, reader->diags));
+    return keep(reader, tokens, out);
 }
 
 /* The tokenizer gives no offsets, so an answer's tokens are found by encoding the text up to each
@@ -172,9 +144,7 @@ static anekit_status add_answers(record_reader *reader, const anekit_chat_text *
                                  size_t first_answer)
 {
     anekit_tokens whole, before, through;
-    rendered text;
-    AK_TRY(find_plain(reader, chat, &text));
-    AK_TRY(encode_start(reader, &text, chat->length, &whole));
+    AK_TRY(encode_start(reader, chat, chat->length, &whole));
     int32_t *marked = AK_NEW(&reader->arena, int32_t, whole.count + 1);
     if (!marked)
         return ak_fail_memory(reader->diags);
@@ -182,8 +152,8 @@ static anekit_status add_answers(record_reader *reader, const anekit_chat_text *
         marked[i] = ~whole.ids[i];
     size_t seq = reader->intake->seq, count = 0;
     for (size_t i = first_answer; i < chat->answer_count && count <= seq + 1; i++) {
-        AK_TRY(encode_start(reader, &text, chat->answers[i].begin, &before));
-        AK_TRY(encode_start(reader, &text, chat->answers[i].end, &through));
+        AK_TRY(encode_start(reader, chat, chat->answers[i].begin, &before));
+        AK_TRY(encode_start(reader, chat, chat->answers[i].end, &through));
         count = common_start(&through, &whole);
         count += count < through.count && count < whole.count; /* a token spans the end */
         for (size_t at = common_start(&before, &whole); at < count; at++)
