@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike
@@ -207,7 +207,9 @@ class Runner:
             try:
                 self.own[name].write(job, value)
             except Error as error:
-                raise type(error)(f"input '{name}': {error}", error.diagnostics) from None
+                where = f"input '{name}': "
+                named = [replace(d, message=where + d.message) for d in error.diagnostics]
+                raise type(error)(f"{where}{error}", named) from None
         outputs = {name: request.buffer(job, name) for name in program.outputs}
 
         def compute() -> dict[str, Array]:

@@ -104,7 +104,7 @@ class Tokenizer(Handle[NativeTokenizer]):
     def __init__(self, model: Path) -> None:
         path = pathlib.Path(os.fsdecode(convert.path("model", model)))
         found = (
-            path if path.is_file() or path.suffix == ".json" else fetch(model, files="tokenizer")
+            path if os.path.isfile(path) or path.suffix == ".json" else fetch(model, files="tokenizer")
         )
         self._adopt(perform(lambda job: NativeTokenizer(job, found)))
 

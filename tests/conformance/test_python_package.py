@@ -10,9 +10,12 @@ from python_support import anekit
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 
 
-def load(program, folder, **options):
+def load(program, folder, edit=None, **options):
     options |= {"compute_precision": ct.precision.FLOAT32, "skip_model_load": True}
     package = ct.convert(program, minimum_deployment_target=ct.target.iOS17, **options)
+    if edit:
+        edit(spec := package.get_spec())
+        package = ct.models.MLModel(spec, weights_dir=package.weights_dir, skip_model_load=True)
     package.save(str(folder / "m.mlpackage"))
     return anekit.load(folder / "m.mlpackage", "cpu")
 
@@ -25,9 +28,11 @@ def test_images_go_in_and_come_out(layout, tmp_path):
     def program(image):
         return mb.relu(x=image, name="same"), mb.abs(x=image, name="planes")
 
-    outputs = [ct.ImageType(color_layout=layout), ct.TensorType()]
+    def make_image_output(spec):
+        spec.description.output[0].type.CopyFrom(spec.description.input[0].type)
+
     inputs = [ct.ImageType("image", shape, color_layout=layout)]
-    model = load(program, tmp_path, inputs=inputs, outputs=outputs)
+    model = load(program, tmp_path, make_image_output, inputs=inputs)
     image = Image.fromarray(PIXELS).convert("L" if layout == "G" else "RGB")
     result = model.predict({"image": image})
     np.testing.assert_array_equal(result["same"], image)
