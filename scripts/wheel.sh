@@ -51,9 +51,9 @@ graft() {
 
 if [ "${1:-}" = --test ]; then
     url=$(snapshot)
-    # With the folder and the flags of `make`, ccache has each object already.
+    # With the folder, compiler and flags of `make`, ccache has each object already.
     SKBUILD_CMAKE_DEFINE=$(grep -s ^ANEKIT_WERROR: "$ROOT/build/CMakeCache.txt" | sed s/:BOOL//) || true
-    export SKBUILD_BUILD_DIR=build SKBUILD_CMAKE_DEFINE
+    export SKBUILD_BUILD_DIR=build SKBUILD_CMAKE_DEFINE CC=${CC:-cc}
     install_and_use git-url "$url"
     # pip keeps the wheel that it built from a commit.
     wheel=$(graft "$(find "$work/cache/wheels" -name 'anekit-*.whl')")

@@ -68,11 +68,11 @@ class anekit_diags(ct.Structure):
     pass
 
 
-class anekit_buffer(ct.Structure):
+class anekit_program(ct.Structure):
     pass
 
 
-class anekit_program(ct.Structure):
+class anekit_buffer(ct.Structure):
     pass
 
 
@@ -543,10 +543,6 @@ class anekit_legalize_options(ct.Structure):
     )
 
 
-class anekit_llm(ct.Structure):
-    pass
-
-
 class anekit_llm_info(ct.Structure):
     _fields_ = (
         ("architecture", ct.c_char_p),
@@ -563,6 +559,10 @@ class anekit_llm_info(ct.Structure):
         ("open_ms", ct.c_double),
         ("start_token", ct.c_int32),
     )
+
+
+class anekit_llm(ct.Structure):
+    pass
 
 
 class anekit_llm_options(ct.Structure):

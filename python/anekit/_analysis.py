@@ -214,7 +214,7 @@ def legalize(
         samples=c_samples(samples),
     )
     given = open_module(model), convert.text("chip", chip), chosen
-    module = Native(abi.anekit_module, lib.anekit_module_destroy)
+    module = Native(lib.anekit_module_destroy)
     destroy = lib.anekit_changes_destroy
     made = perform(lambda job: create(job, lib.anekit_module_legalize, destroy, *given, module.out))
     return Legalized(

@@ -1,10 +1,11 @@
 """Buffers: tensors in a device's memory."""
 
-import contextlib
 import ctypes as ct
 import math
+import operator
+import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,13 +22,14 @@ from ._library import lib
 T = TypeVar("T")
 # A copy of fewer elements ends too soon to be worth interrupting.
 BRIEF_COPY_ELEMENTS = 1 << 24
+ACQUIRE, RELEASE = operator.methodcaller("acquire"), operator.methodcaller("release")
 
 
 class NativeBuffer(Native):
     """Its methods are for a job that holds it through `using`."""
 
     def __init__(self, job: Job[Any], program: Native, port: Port) -> None:
-        super().__init__(abi.anekit_buffer, lib.anekit_buffer_destroy)
+        super().__init__(lib.anekit_buffer_destroy)
         job(lib.anekit_buffer_create, program, port.name.encode(), self.out)
         self.port = port
         self.is_resizable = None in port.shape
@@ -75,26 +77,30 @@ class Mapping:
         }
 
 
-@contextlib.contextmanager
-def holding(buffer: NativeBuffer, job: Job[Any]) -> Iterator[None]:
-    with buffer.lock:
-        if buffer.mapping:
+def using(job: Job[Any], buffers: Iterable[NativeBuffer], work: Callable[[], T]) -> T:
+    """Works with the buffers locked, in one order for all threads, and unmapped."""
+    ordered = sorted(set(buffers), key=id)
+    held: list[threading.Lock] = []
+    releases = map(RELEASE, held)
+    try:
+        # Each of these two loops runs in C, where Ctrl-C cannot come between a lock and the list.
+        held.extend(filter(ACQUIRE, [buffer.lock for buffer in ordered]))
+        return unmapped(job, [buffer for buffer in ordered if buffer.mapping], work)
+    finally:
+        list(releases)
+
+
+def unmapped(job: Job[Any], buffers: list[NativeBuffer], work: Callable[[], T]) -> T:
+    try:
+        for buffer in buffers:
             lib.anekit_buffer_unmap(buffer)
-        try:
-            yield
-        finally:
+        return work()
+    finally:
+        for buffer in buffers:
             if buffer.mapping and buffer.mapping():
                 buffer.map(job)
             else:
                 buffer.mapping = None
-
-
-def using(job: Job[Any], buffers: Iterable[NativeBuffer], work: Callable[[], T]) -> T:
-    """Works with the buffers locked, in one order for all threads, and unmapped."""
-    with contextlib.ExitStack() as stack:
-        for buffer in sorted(set(buffers), key=id):
-            stack.enter_context(holding(buffer, job))
-        return work()
 
 
 class Buffer(Handle[NativeBuffer]):

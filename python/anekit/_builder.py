@@ -28,8 +28,7 @@ class Graph(Native):
     """Its methods are for `Builder._do`."""
 
     def __init__(self) -> None:
-        super().__init__(abi.anekit_builder, lib.anekit_builder_destroy)
-        self._as_parameter_ = lib.anekit_builder_create()
+        super().__init__(lib.anekit_builder_destroy, lib.anekit_builder_create())
         self.opset = "ios18"
         self.token = object()  # what its values know it by, without keeping it alive
 

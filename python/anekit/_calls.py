@@ -8,7 +8,9 @@ called by the waiting thread, where they may raise or call anekit again.
 
 import atexit
 import contextlib
+import functools
 import logging
+import operator
 import os
 import queue
 import sys
@@ -34,15 +36,14 @@ PACKAGE_FOLDER = os.path.dirname(__file__)
 class Process:
     def __init__(self) -> None:
         self.jobs: set[Job[Any]] = set()
-        self.freeing: set[int] = set()
         self.idle_workers: list[queue.SimpleQueue[Job[Any]]] = []
         self.generation = 0  # handles from an earlier one are unusable
         self.is_exiting = False
 
     def after_fork(self) -> None:
         # A job's locks, in Python and in C, would stay held for ever in the child.
-        self.generation += bool(self.jobs or self.freeing)
-        self.jobs, self.freeing, self.idle_workers = set(), set(), []
+        self.generation += bool(self.jobs)
+        self.jobs, self.idle_workers = set(), []
 
     def before_exit(self) -> None:
         self.is_exiting = True
@@ -59,15 +60,22 @@ os.register_at_fork(after_in_child=process.after_fork)
 atexit.register(process.before_exit)
 
 
-class Job(Generic[T]):
-    """One piece of work. Calling it makes a fallible C call, and raises if that fails."""
+class Freed:
+    """Calls `_free` with its last reference. No Python code runs for that, since a
+    KeyboardInterrupt that is raised inside a `__del__` is lost."""
 
-    diags: Any = None
+    _free: Callable[[], object] = tuple
+    __del__: Any = property(operator.attrgetter("_free"))
+
+
+class Job(Freed, Generic[T]):
+    """One piece of work. Calling it makes a fallible C call, and raises if that fails."""
 
     def __init__(
         self, work: "Callable[[Job[Any]], T]", *, calls_back: bool = False, finishes: bool = False
     ) -> None:
         self.diags = lib.anekit_diags_create()
+        self._free = functools.partial(lib.anekit_diags_destroy, self.diags)
         self.calls_back = calls_back
         self.is_cancelled = False
         self._work: Callable[[Job[Any]], T] | None = work
@@ -76,9 +84,6 @@ class Job(Generic[T]):
         self._running = threading.Lock()
         self._results: list[T] = []
         self._errors: list[BaseException] = []
-
-    def __del__(self, destroy: Any = lib.anekit_diags_destroy) -> None:
-        destroy(self.diags)
 
     def __call__(self, function: Any, *arguments: Any) -> None:
         if self.is_cancelled:

@@ -123,7 +123,7 @@ class NativeProgram(Native):
     def __init__(
         self, job: Job[Any], device: Native, module: Native, chosen: abi.anekit_compile_options
     ) -> None:
-        super().__init__(abi.anekit_program, lib.anekit_program_destroy)
+        super().__init__(lib.anekit_program_destroy)
         job(lib.anekit_device_compile, device, module, chosen, self.out)
         self.ports = [port_of(port) for port in convert.until_null(lib.anekit_program_port, self)]
         self.inputs = {port.name: port for port in self.ports if port.kind != "output"}
@@ -154,7 +154,7 @@ def has_steady_cost(module: Native, chosen: abi.anekit_compile_options) -> bool:
     """False where a loop, a branch or a size depends on the data."""
     asked = options(abi.anekit_summary_options, function=chosen.function)
     asked.shapes, asked.shape_count = chosen.shapes, chosen.shape_count
-    summary = Native(abi.anekit_summary, lib.anekit_summary_destroy)
+    summary = Native(lib.anekit_summary_destroy)
     if lib.anekit_module_summarize(module, asked, summary.out, None):
         return False
     return not (summary.contents.is_approximate or summary.contents.shape_problem)
@@ -164,7 +164,7 @@ class NativeRequest(Native):
     """Its methods are for a job that holds its lock, or has it to itself."""
 
     def __init__(self, job: Job[Any], program: NativeProgram) -> None:
-        super().__init__(abi.anekit_request, lib.anekit_request_destroy)
+        super().__init__(lib.anekit_request_destroy)
         job(lib.anekit_request_create, program, self.out)
         self.program = program
         self.bound: dict[str, NativeBuffer] = {}

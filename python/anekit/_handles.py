@@ -1,26 +1,29 @@
 """Who owns a C handle. Each call holds a reference to it, so closing never frees one in use."""
 
+import atexit
 import ctypes as ct
+import functools
+import os
 import threading
 from typing import Any, Generic, NoReturn, TypeVar
 
-from ._calls import Job, process
+from ._calls import Freed, Job, process
 from ._errors import refusal, wrong_type
 
 H = TypeVar("H", bound="Handle[Any]")
 
 
-class Native:
+class Native(Freed):
     """A C pointer, destroyed with its last reference. ctypes takes it as an argument."""
 
-    _as_parameter_: Any = None
+    _process = process  # a module's globals may be gone at exit
+    generation = 0
 
-    def __init__(self, kind: Any, destroy: Any) -> None:
-        self._destroy = destroy
-        self._process = process  # a module's globals may be gone at exit
+    def __init__(self, destroy: Any, pointer: Any = None) -> None:
         self.generation = process.generation
         self.lock = threading.Lock()  # for a handle that only one thread may use at a time
-        self._as_parameter_ = ct.POINTER(kind)()
+        self._as_parameter_: Any = destroy.argtypes[0]() if pointer is None else pointer
+        self._free = functools.partial(destroy, self._as_parameter_)
 
     @property
     def out(self) -> Any:
@@ -33,23 +36,24 @@ class Native:
         return self._as_parameter_.contents
 
     def destroy(self) -> None:
-        pointer, self._as_parameter_ = self._as_parameter_, None
+        free, self._free, self._as_parameter_ = self._free, tuple, None
         now = self._process
-        if not pointer or self.generation != now.generation or (now.is_exiting and now.jobs):
-            return
-        try:
-            now.freeing.add(id(self))
-            self._destroy(pointer)
-        finally:
-            now.freeing.discard(id(self))
+        if self.generation == now.generation and not (now.is_exiting and now.jobs):
+            free()
 
-    def __del__(self) -> None:
-        self.destroy()
+
+def free_with_care() -> None:
+    """From now on, work that was left behind may still hold a handle or its locks."""
+    Native.__del__ = Native.destroy
+
+
+atexit.register(free_with_care)
+os.register_at_fork(after_in_child=lambda: free_with_care() if process.generation else None)
 
 
 def create(job: Job[Any], function: Any, destroy: Any, *arguments: Any) -> Native:
     """Calls `function(*arguments, &out, diags)`."""
-    native = Native(destroy.argtypes[0]._type_, destroy)
+    native = Native(destroy)
     job(function, *arguments, native.out)
     return native
 

@@ -64,7 +64,7 @@ class NativeModel(Native):
     tokenizer: Tokenizer | None = None
 
     def __init__(self, chosen: abi.anekit_llm_options) -> None:
-        super().__init__(abi.anekit_llm, lib.anekit_llm_destroy)
+        super().__init__(lib.anekit_llm_destroy)
         self.relay = Relay(chosen)
 
     def job(self, work: Callable[[Job[Any]], T]) -> Job[T]:

@@ -56,7 +56,7 @@ def c_message(given: object) -> abi.anekit_message:
 
 class NativeTokenizer(Native):
     def __init__(self, job: Job[Any], path: pathlib.Path) -> None:
-        super().__init__(abi.anekit_tokenizer, lib.anekit_tokenizer_destroy)
+        super().__init__(lib.anekit_tokenizer_destroy)
         job(lib.anekit_tokenizer_load, bytes(path), self.out)
         self.folder = (path if path.is_dir() else path.parent).absolute()
         self.template: Native | None = None
@@ -103,9 +103,8 @@ class Tokenizer(Handle[NativeTokenizer]):
 
     def __init__(self, model: Path) -> None:
         path = pathlib.Path(os.fsdecode(convert.path("model", model)))
-        found = (
-            path if os.path.isfile(path) or path.suffix == ".json" else fetch(model, files="tokenizer")
-        )
+        is_file = os.path.isfile(path) or path.suffix == ".json"
+        found = path if is_file else fetch(model, files="tokenizer")
         self._adopt(perform(lambda job: NativeTokenizer(job, found)))
 
     @property

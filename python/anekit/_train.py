@@ -62,7 +62,7 @@ class NativeTrainer(Native):
     info: TrainInfo
 
     def __init__(self, chosen: abi.anekit_train_options, progress: Progress | None) -> None:
-        super().__init__(abi.anekit_trainer, lib.anekit_trainer_destroy)
+        super().__init__(lib.anekit_trainer_destroy)
         self.relay = Relay(chosen)
         self.progress = progress
         self.writes = chosen.out is not None

@@ -1,8 +1,10 @@
 """Scenes that would kill or hang a careless binding. Usage: misuse.py SCENE, in an empty folder."""
 
 import copy
+import gc
 import os
 import pickle
+import resource
 import signal
 import socket
 import sys
@@ -97,6 +99,43 @@ def ctrl_c_in_a_download():
             lambda: anekit.fetch("owner/tiny", cache_folder="cache"),
             lambda: not callers.append(silent_hub.accept()),
         )
+
+
+def ctrl_c_at_any_moment():
+    """None is lost, and none leaves a lock held, even while its traceback lives as in a REPL."""
+    model = anekit.load(doubler(), "cpu", threads=1)
+    request = anekit.Request(model.device.compile(model.module))
+    x, y = request.buffer("x"), request.buffer("y").view()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    kept = []
+    for delay in np.random.default_rng(0).uniform(1e-5, 1e-3, 400).tolist():
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while True:
+                x.write(model.predict({"x": np.ones((2, 3))})["y"])
+                request.run()
+                model.module.describe()
+        except KeyboardInterrupt as error:
+            kept.append(error)
+    x.write(np.full((2, 3), 3))
+    request.run()
+    assert y.sum() == 36
+
+
+def handles_are_freed():
+    def most_megabytes():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
+            20 if sys.platform == "darwin" else 10
+        )
+
+    gc.disable()  # so that a cycle shows too
+    before, weights = most_megabytes(), np.ones(1 << 19, np.float32)
+    for _ in range(60):
+        b = anekit.Builder()
+        model = anekit.load(b.finish(y=b.input("x", weights.shape) * weights), "cpu", threads=1)
+        model.predict({"x": weights})
+        model.device.compile(model.module).buffer("x").view().fill(1)
+    assert most_megabytes() - before < 60  # each leak would take 120
 
 
 def closing_during_a_run():

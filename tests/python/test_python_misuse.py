@@ -15,6 +15,8 @@ HERE = Path(__file__).parent
         "ctrl_c_in_a_compile",
         "ctrl_c_in_training_and_generation",
         "ctrl_c_in_a_download",
+        "ctrl_c_at_any_moment",
+        "handles_are_freed",
         "closing_during_a_run",
         "threads_on_one_handle",
         "forking",
