@@ -168,8 +168,9 @@ def threads_on_one_handle():
         assert model.predict({"x": [number] * (1 + number % 5)})["y"][0] == 2 * number
         try:
             b.finish(y=x) if number == 100 else b.relu(x + number)
-        except anekit.ArgumentError:
-            assert number > 90
+        except anekit.ArgumentError as error:
+            assert number != 100
+            assert "closed" in str(error) or "finished" in str(error)
 
     sys.setswitchinterval(1e-5)
     with ThreadPoolExecutor(4) as pool:

@@ -26,7 +26,7 @@ HERE = Path(__file__).parent
 )
 def test_scene(scene, tmp_path):
     result = run_python(HERE / "misuse.py", scene, cwd=tmp_path)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
 
 
 def test_wrong_arguments_raise(tmp_path):
