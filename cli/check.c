@@ -37,7 +37,7 @@ static int read_options(cli_context *cli, anekit_check_options *options)
 
     /* A report on nothing tells wrong usage before a large model is read. */
     anekit_report *empty;
-    anekit_status status = anekit_check_invalid(cli->diags, options, &empty, cli->diags);
+    anekit_status status = anekit_report_from_diags(cli->diags, options, &empty, cli->diags);
     anekit_report_destroy(empty);
     return status == ANEKIT_ERROR_ARGUMENT ? CLI_USAGE : cli_status(status);
 }
@@ -58,7 +58,7 @@ static int make_report(cli_context *cli, anekit_check_options *options, anekit_r
     if (code != CLI_OK) {
         if (!is_illegal(cli, model.load_status))
             return code;
-        CLI_TRY(cli_status(anekit_check_invalid(cli->diags, options, report, NULL)));
+        CLI_TRY(cli_status(anekit_report_from_diags(cli->diags, options, report, NULL)));
         anekit_diags_clear(cli->diags);
         return CLI_OK;
     }

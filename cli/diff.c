@@ -157,17 +157,18 @@ static int diff_model(cli_context *cli)
     if (model.fills_inputs)
         cli_note(cli, "no inputs were given, so these are random, with seed 0; many faults need "
                       "real data, from --input or --samples");
-    CLI_TRY(cli_load_samples(cli, &model, &samples, &options.sample_count));
-    options.samples = samples;
+    size_t count;
+    CLI_TRY(cli_load_samples(cli, &model, &samples, &count));
 
     anekit_diff_result *result;
-    CLI_TRY(cli_status(anekit_device_diff(device, model.module, &options, &result, cli->diags)));
+    CLI_TRY(cli_status(
+        anekit_device_diff(device, model.module, samples, count, &options, &result, cli->diags)));
     cli_defer(cli, release_result, result);
     cli_flush_diags(cli);
     if (cli->json)
         CLI_TRY(print_json(cli, anekit_device_name(device), result));
     else
-        print_text(cli, anekit_device_name(device), result, options.sample_count);
+        print_text(cli, anekit_device_name(device), result, count);
     return result->passes ? CLI_OK : CLI_FAILED;
 }
 

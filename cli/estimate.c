@@ -10,7 +10,7 @@ enum {
 
 static const cli_flag estimate_flags[] = {
     {"chip", "CHIP", "m1 to m5, with -pro, -max or -ultra, or a phone (default: m4)"},
-    {"all-ops", NULL, "list every op in program order, not only the slowest"},
+    {"all", NULL, "list every op in program order, not only the slowest"},
 #ifndef AK_WITHOUT_LLM
     {"context", "N", "for a Hugging Face model: the tokens held (default: 2048)"},
     {"chunk", "N", "for a Hugging Face model: the tokens in a pass over a prompt (default: 128)"},
@@ -55,7 +55,7 @@ static void print_ops(cli_context *cli, const anekit_estimate *estimate)
     anekit_op_estimate *ops = cli_alloc(cli, count, sizeof *ops);
     for (size_t i = 0; i < count; i++)
         ops[i] = *estimate->ops[i];
-    if (!cli_has(cli, "all-ops")) {
+    if (!cli_has(cli, "all")) {
         qsort(ops, count, sizeof *ops, slowest_first);
         for (shown = 0; shown < count && shown < OPS_SHOWN && ops[shown].ms > 0;)
             shown++;
@@ -72,7 +72,7 @@ static void print_ops(cli_context *cli, const anekit_estimate *estimate)
     }
     cli_print_table(&table);
     if (shown < count)
-        printf("  and %zu more; --all-ops lists them\n", count - shown);
+        printf("  and %zu more; --all lists them\n", count - shown);
 }
 
 static void print_summary(const anekit_estimate *estimate)

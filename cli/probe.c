@@ -40,7 +40,7 @@ int probe_origin(cli_context *cli, json_t **out)
 }
 
 static const cli_flag classes_flags[] = {
-    {"against", "FILE", "classes: show what changed since this saved listing"},
+    {"compare", "FILE", "classes: show what changed since this saved listing"},
     {0},
 };
 
@@ -52,7 +52,7 @@ static const cli_flag device_flags[] = {
 
 static const cli_flag power_flags[] = {
     {"seconds", "X", "power: the length of a sample (1)"},
-    {"samples", "N", "power: how many to take (1)"},
+    {"count", "N", "power: how many samples to take (1)"},
     {0},
 };
 
@@ -90,7 +90,7 @@ const cli_command cli_probe_command = {
     .most_operands = 2,
     .summary = "Look inside the Neural Engine: its classes, its features and its power",
     .example = "anekit probe classes --json > before.json\n"
-               "  anekit probe classes --against before.json",
+               "  anekit probe classes --compare before.json",
     .flags = {classes_flags, device_flags, power_flags},
     .run = run_probe,
 };

@@ -247,8 +247,8 @@ static int compare(cli_context *cli, const json_t *before, const json_t *after)
 int probe_classes(cli_context *cli)
 {
     json_t *listing, *earlier = NULL;
-    if (cli_has(cli, "against"))
-        CLI_TRY(load_listing(cli, cli_value(cli, "against"), &earlier));
+    if (cli_has(cli, "compare"))
+        CLI_TRY(load_listing(cli, cli_value(cli, "compare"), &earlier));
     CLI_TRY(cli->operand_count > 1 ? load_listing(cli, cli->operands[1], &listing)
                                    : list_this_machine(cli, &listing));
     if (earlier)

@@ -84,7 +84,7 @@ int probe_power(cli_context *cli)
     json_t *report;
     anekit_power *power;
     CLI_TRY(cli_number(cli, "seconds", 0.01, 3600, &seconds));
-    CLI_TRY(cli_integer(cli, "samples", 1, 10000, &count));
+    CLI_TRY(cli_integer(cli, "count", 1, 10000, &count));
     CLI_TRY(probe_origin(cli, &report));
     CLI_TRY(cli_status(anekit_power_create(&power, cli->diags)));
     cli_defer(cli, release_power, power);

@@ -259,10 +259,9 @@ static int shrink(reducer *r, const anekit_module *refused, const char *path)
                                           .progress = show_progress,
                                           .progress_context = r,
                                           .timeout_ms = r->options.timeout_ms};
-    anekit_reduce_options options = {sizeof options, .judge = judge, .context = r,
-                                     .keep_weights = cli_has(cli, "keep-weights")};
+    anekit_reduce_options options = {sizeof options, .keep_weights = cli_has(cli, "keep-weights")};
     anekit_reduction *reduction;
-    CLI_TRY(cli_status(anekit_module_reduce(refused, &options, &reduction, cli->diags)));
+    CLI_TRY(cli_status(anekit_module_reduce(refused, judge, r, &options, &reduction, cli->diags)));
     cli_defer(cli, release_reduction, reduction);
     anekit_save_options save = {sizeof save, .overwrite = cli_has(cli, "force")};
     CLI_TRY(cli_status(anekit_module_save(reduction->module, path, &save, cli->diags)));

@@ -146,12 +146,12 @@ int cli_chat(cli_language *model, const char *prompt)
 {
     cli_context *cli = model->cli;
     chat c = {cli, .options = {sizeof c.options}};
-    CLI_TRY(cli_replier_init(&c.replier, model, DEFAULT_MAX_TOKENS));
     CLI_TRY(read_start(&c));
     anekit_chat_template_options options = {sizeof options, cli_value(cli, "chat-template")};
     CLI_TRY(
         cli_status(anekit_chat_template_load(model->folder, &options, &c.template, cli->diags)));
     cli_defer(cli, release_template, c.template);
+    CLI_TRY(cli_replier_init(&c.replier, model, c.template, DEFAULT_MAX_TOKENS));
     CLI_TRY(cli_language_open(model));
     if (prompt)
         add(&c, (anekit_message){"user", prompt});

@@ -70,7 +70,7 @@ static int run_generate(cli_context *cli)
         return cli_chat(model, text.data);
     }
     cli_replier replier;
-    CLI_TRY(cli_replier_init(&replier, model, DEFAULT_MAX_TOKENS));
+    CLI_TRY(cli_replier_init(&replier, model, NULL, DEFAULT_MAX_TOKENS));
     if (text.data)
         CLI_TRY(cli_encode(model, "the prompt", text, true, &prompt));
     CLI_TRY(cli_language_open(model));

@@ -55,7 +55,9 @@ typedef struct cli_replier {
     bool continues; /* the prompt is plain text, and not a turn of a chat */
 } cli_replier;
 
-int cli_replier_init(cli_replier *replier, cli_language *model, size_t default_max_tokens);
+/* `chat` is NULL for plain text. */
+int cli_replier_init(cli_replier *replier, cli_language *model, const anekit_chat_template *chat,
+                     size_t default_max_tokens);
 /* Whether Ctrl-C has been pressed during the reply that is under way. */
 bool cli_reply_is_interrupted(void);
 /* Generates, and streams the text or prints the JSON. `text` may be NULL. */

@@ -19,22 +19,7 @@ bool cli_reply_is_interrupted(void)
     return is_interrupted;
 }
 
-/* The token that tokenizer_config.json ends a turn with, which config.json may not list. */
-static int32_t end_of_turn(const cli_language *model)
-{
-    json_t *config =
-        json_load_file(cli_format(model->cli, "%s/tokenizer_config.json", model->folder), 0, NULL);
-    const json_t *token = json_object_get(config, "eos_token");
-    token = json_is_object(token) ? json_object_get(token, "content") : token;
-    int32_t id = json_is_string(token)
-                     ? anekit_tokenizer_find(model->tokenizer, json_string_value(token),
-                                             json_string_length(token))
-                     : -1;
-    json_decref(config);
-    return id;
-}
-
-static int read_stops(cli_replier *replier)
+static int read_stops(cli_replier *replier, const anekit_chat_template *chat)
 {
     cli_context *cli = replier->model->cli;
     size_t count = cli_value_count(cli, "stop");
@@ -53,15 +38,16 @@ static int read_stops(cli_replier *replier)
         else
             replier->stop_texts[replier->stop_text_count++] = text;
     }
-    if (!replier->continues && !options->ignore_model_stops)
-        tokens[options->stop_count++] = end_of_turn(replier->model);
+    if (chat && !options->ignore_model_stops)
+        tokens[options->stop_count++] = anekit_chat_stop_token(chat, replier->model->tokenizer);
     return CLI_OK;
 }
 
-int cli_replier_init(cli_replier *replier, cli_language *model, size_t default_max_tokens)
+int cli_replier_init(cli_replier *replier, cli_language *model, const anekit_chat_template *chat,
+                     size_t default_max_tokens)
 {
     cli_context *cli = model->cli;
-    *replier = (cli_replier){model, {sizeof replier->options}, .continues = !cli_has(cli, "chat")};
+    *replier = (cli_replier){model, {sizeof replier->options}, .continues = !chat};
     anekit_generate_options *options = &replier->options;
     uint64_t max_tokens = default_max_tokens, top_k = 0;
     CLI_TRY(cli_integer(cli, "max-tokens", 1, INT32_MAX, &max_tokens));
@@ -72,7 +58,7 @@ int cli_replier_init(cli_replier *replier, cli_language *model, size_t default_m
     options->top_k = top_k;
     options->temperature = cli_has(cli, "top-k") || cli_has(cli, "top-p");
     CLI_TRY(cli_number(cli, "temperature", 0, 1000, &options->temperature));
-    return read_stops(replier);
+    return read_stops(replier, chat);
 }
 
 typedef struct stream {

@@ -19,7 +19,7 @@ static const cli_flag train_flags[] = {
     {"model", "M", "a Hugging Face folder or hub name"},
     {"scratch", NULL, "start from random weights; the model needs only config.json"},
     {"data", "F", "text, a folder of text, .jsonl, or token ids as .npy or uint16 .bin"},
-    {"out", "DIR", "the folder for the model, its checkpoint, the log and the plot"},
+    {"out", "DIR", "the folder for the model, its checkpoint, the log and the plot", 'o'},
     {"dry-run", NULL, "print the memory and time needed, and train nothing"},
     {"steps", "N", "stop after N updates"},
     {"epochs", "N", "stop after N passes over the data (default: 1, or 3 if it is small)"},
@@ -47,8 +47,7 @@ static const cli_flag train_flags[] = {
     {"save-every", "N", "updates between checkpoints (default: every 15 minutes)"},
     {"out-dtype", "TYPE", "of the saved model: fp32 (default), bf16 or fp16"},
     {"resume", NULL, "go on from the checkpoint in DIR, if there is one"},
-    {"overwrite", NULL, "write into DIR although it holds other work"},
-    {"force", NULL, "the same as --overwrite"},
+    {"force", NULL, "write into DIR although it holds other work"},
     {0},
 };
 
@@ -90,8 +89,7 @@ static int read_numbers(cli_context *cli, anekit_train_options *o)
     CLI_TRY(cli_integer(cli, "seed", 0, UINT64_MAX, &o->seed));
     CLI_TRY(cli_number(cli, "holdout", 0, 0.5, &o->holdout));
     CLI_TRY(cli_integer(cli, "eval-every", 0, MOST_STEPS, &o->eval_every));
-    CLI_TRY(cli_integer(cli, "save-every", 0, MOST_STEPS, &o->save_every));
-    return read_size(cli, "threads", 0, &o->threads);
+    return cli_integer(cli, "save-every", 0, MOST_STEPS, &o->save_every);
 }
 
 static int read_options(cli_context *cli, anekit_train_options *o)
@@ -115,7 +113,7 @@ static int read_options(cli_context *cli, anekit_train_options *o)
         .recompute = cli_has(cli, "recompute"),
         .no_scaling = cli_has(cli, "no-scaling"),
         .resume = cli_has(cli, "resume"),
-        .overwrite = cli_has(cli, "overwrite") || cli_has(cli, "force"),
+        .overwrite = cli_has(cli, "force"),
     };
     return read_numbers(cli, o);
 }
@@ -157,7 +155,7 @@ static int conclude(train_report *report, anekit_status status, const char *out)
         return code;
     if (status == ANEKIT_OK)
         cli_note(cli, "saved the model in %s%s", out,
-                 info->trained_parameters != info->parameters
+                 info->trained_parameter_count != info->parameter_count
                      ? ", and the adapter in its folder 'adapter'"
                      : "");
     else if (info->saved_step == 0)

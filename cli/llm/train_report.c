@@ -75,10 +75,10 @@ bool train_show_progress(void *context, const char *step, uint64_t done, uint64_
 
 static void describe_run(FILE *stream, const anekit_train_info *info, const char *device)
 {
-    (void)fprintf(stream, "model    %s parameters", amount(info->parameters, "").text);
-    if (info->trained_parameters != info->parameters)
+    (void)fprintf(stream, "model    %s parameters", amount(info->parameter_count, "").text);
+    if (info->trained_parameter_count != info->parameter_count)
         (void)fprintf(stream, ", with %s trained in an adapter",
-                      amount(info->trained_parameters, "").text);
+                      amount(info->trained_parameter_count, "").text);
     (void)fprintf(stream, ", on %s in %s\n", device, info->precision);
     if (info->sequences) {
         (void)fprintf(stream, "data     %" PRIu64 " tokens, in %" PRIu64 " sequences",
@@ -187,8 +187,8 @@ static json_t *plan_json(const char *device, const anekit_train_plan *plan, cons
     double seconds = plan->update_ms * (double)(run->steps - run->step) / 1e3;
     return json_pack(
         "{ss sb so so so so so so so so so so so so sb so so so sf so sf so ss?}", "device", device,
-        "measured", false, "parameters", count_json(run->parameters), "trained_parameters",
-        count_json(run->trained_parameters), "steps", count_json(run->steps), "seq",
+        "measured", false, "parameters", count_json(run->parameter_count), "trained_parameters",
+        count_json(run->trained_parameter_count), "steps", count_json(run->steps), "seq",
         count_json(run->seq), "batch", count_json(run->batch), "accumulate",
         count_json(run->accumulate), "data_tokens", count_json(run->data_tokens), "sequences",
         count_json(run->sequences), "cut_examples", count_json(run->cut_examples),

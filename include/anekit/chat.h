@@ -75,6 +75,11 @@ ANEKIT_API anekit_status anekit_chat_encode(const anekit_chat_text *text,
                                             const anekit_tokenizer *tokenizer, anekit_tokens **out,
                                             anekit_diags *diags);
 
+/* The token that ends an answer, or -1. config.json may not list it, so give it to
+ * anekit_llm_generate as a stop token. */
+ANEKIT_API int32_t anekit_chat_stop_token(const anekit_chat_template *chat,
+                                          const anekit_tokenizer *tokenizer);
+
 typedef struct anekit_conversation {
     const anekit_message *messages;
     size_t message_count;

@@ -67,9 +67,9 @@ ANEKIT_API anekit_status anekit_module_check(const anekit_module *module,
                                              anekit_report **out, anekit_diags *diags);
 
 /* The report on a program that did not load: each error in `load_diags` is an `invalid` finding. */
-ANEKIT_API anekit_status anekit_check_invalid(const anekit_diags *load_diags,
-                                              const anekit_check_options *options,
-                                              anekit_report **out, anekit_diags *diags);
+ANEKIT_API anekit_status anekit_report_from_diags(const anekit_diags *load_diags,
+                                                  const anekit_check_options *options,
+                                                  anekit_report **out, anekit_diags *diags);
 
 ANEKIT_API void anekit_report_destroy(anekit_report *report);
 ANEKIT_API size_t anekit_report_count(const anekit_report *report);

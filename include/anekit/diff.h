@@ -14,9 +14,6 @@ typedef struct anekit_diff_options {
     /* May be NULL. Its `as_written` and samples are ignored. The route "coreml" implies the
      * fallback, for the ops that Core ML would leave on the CPU. */
     const anekit_compile_options *compile;
-    /* At least one. Each fixes the flexible shapes that `compile` leaves open. */
-    const anekit_sample *samples;
-    size_t sample_count;
     double tolerance; /* for the outputs and states; 0: ANEKIT_DIFF_TOLERANCE */
 } anekit_diff_options;
 
@@ -64,9 +61,11 @@ typedef struct anekit_diff_result {
     size_t value_count;
 } anekit_diff_result;
 
-/* Succeeds whatever it finds: look at the result, which refers to neither the module nor the
+/* It needs at least one sample, and each fixes the flexible shapes that `compile` leaves open.
+ * Succeeds whatever it finds: look at the result, which refers to neither the module nor the
  * device. Notes on what fell back go to `diags`. */
 ANEKIT_API anekit_status anekit_device_diff(anekit_device *device, const anekit_module *module,
+                                            const anekit_sample *samples, size_t sample_count,
                                             const anekit_diff_options *options,
                                             anekit_diff_result **out, anekit_diags *diags);
 ANEKIT_API void anekit_diff_result_destroy(anekit_diff_result *result);

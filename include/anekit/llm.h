@@ -26,7 +26,8 @@ typedef struct anekit_llm_options {
     void *progress_context;
 } anekit_llm_options;
 
-/* Loads the weights and compiles every program. No later call compiles. */
+/* Loads the weights and compiles every program. No later call compiles. anekit/hub.h gives the
+ * folder for a name on the hub. */
 ANEKIT_API anekit_status anekit_llm_open(anekit_device *device, const char *folder,
                                          const anekit_llm_options *options, anekit_llm **out,
                                          anekit_diags *diags);
@@ -65,7 +66,7 @@ typedef struct anekit_generate_options {
     size_t top_k;       /* 0: no limit */
     double top_p;       /* 0 or 1: no limit. It applies after top_k. */
     uint64_t seed;
-    const int32_t *stop_tokens; /* beside the model's own */
+    const int32_t *stop_tokens; /* beside the model's own; for a chat, anekit_chat_stop_token */
     size_t stop_count;
     uint64_t ignore_model_stops; /* not 0: only the tokens above stop it */
 

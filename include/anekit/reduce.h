@@ -28,11 +28,11 @@ typedef struct anekit_candidate {
     size_t best_op_count; /* of the smallest that has failed */
 } anekit_candidate;
 
+typedef anekit_verdict (*anekit_judge)(void *context, const anekit_candidate *candidate);
+
 typedef struct anekit_reduce_options {
     size_t size;
     const char *function; /* NULL: the module's default. It is taken to fail, and is not tried. */
-    anekit_verdict (*judge)(void *context, const anekit_candidate *candidate);
-    void *context;
     /* 0: in the result, weights refer to a file that does not exist. Those are the constants from
      * weight files, but for scalars, and any other of over 16 elements that is not an index. */
     uint64_t keep_weights;
@@ -49,8 +49,8 @@ typedef struct anekit_reduction {
 /* A candidate is a subset of the ops. What they read from the others becomes inputs, and what the
  * others read from them becomes outputs. The search takes a failure to cost far more than a pass:
  * for neighbouring ops, it needs about one failure and 64 passes for each factor of 32. */
-ANEKIT_API anekit_status anekit_module_reduce(const anekit_module *module,
-                                              const anekit_reduce_options *options,
+ANEKIT_API anekit_status anekit_module_reduce(const anekit_module *module, anekit_judge judge,
+                                              void *context, const anekit_reduce_options *options,
                                               anekit_reduction **out, anekit_diags *diags);
 ANEKIT_API void anekit_reduction_destroy(anekit_reduction *reduction);
 

@@ -57,7 +57,6 @@ typedef struct anekit_train_options {
 
     uint64_t save_every; /* updates; 0: every quarter of an hour. The last is always saved. */
     uint64_t eval_every; /* updates; 0: only before the first and after the last */
-    size_t threads;      /* of the optimizer; 0: one per core */
 
     /* Switches: not 0 is on. */
     uint32_t scratch;    /* start from random weights, so the model needs only config.json */
@@ -85,7 +84,7 @@ typedef struct anekit_train_info {
     double learning_rate;
     uint64_t warmup;
     const char *precision;
-    uint64_t parameters, trained_parameters;
+    uint64_t parameter_count, trained_parameter_count;
     uint64_t data_tokens;
     uint64_t sequences, eval_sequences; /* windows and examples; the first is one epoch */
     uint64_t cut_examples;              /* longer than `seq` */
@@ -108,7 +107,8 @@ typedef struct anekit_train_update {
 
 /* Reads the data, claims `out` and compiles every program. `model` is a Hugging Face folder, which
  * anekit/hub.h finds by name. `data` is text, a folder of it, .jsonl, or token ids as .npy or
- * uint16 .bin. The trainer keeps the device alive, and copies the options. */
+ * uint16 .bin. The trainer keeps the device alive, computes with as many threads, and copies the
+ * options. */
 ANEKIT_API anekit_status anekit_trainer_create(anekit_device *device, const char *model,
                                                const char *data,
                                                const anekit_train_options *options,

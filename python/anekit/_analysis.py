@@ -280,13 +280,9 @@ def diff(
     compiling = options(
         abi.anekit_compile_options, function=function, route=route, fallback=fallback
     )
-    chosen = options(
-        abi.anekit_diff_options,
-        compile=ct.pointer(compiling),
-        samples=c_samples(samples),
-        tolerance=tolerance,
-    )
-    given = Device._open(as_device(device)), open_module(model), chosen
+    chosen = options(abi.anekit_diff_options, compile=ct.pointer(compiling), tolerance=tolerance)
+    inputs = c_samples(samples)
+    given = Device._open(as_device(device)), open_module(model), inputs, len(inputs), chosen
 
     def work(job: Job[Any]) -> Native:
         compiling.progress = type(compiling.progress)(lambda *_: not job.is_cancelled)

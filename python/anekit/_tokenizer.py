@@ -67,13 +67,9 @@ class NativeTokenizer(Native):
         return None if found < 0 else found
 
     def end_of_turn(self) -> int | None:
-        """The token that tokenizer_config.json ends a turn with, which config.json may not list."""
-        try:
-            config = json.loads((self.folder / "tokenizer_config.json").read_bytes())
-            token = config["eos_token"]
-            return self.find(token["content"] if isinstance(token, dict) else token)
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
+        """The token that ends an answer. It is known once a chat has been rendered."""
+        found: int = lib.anekit_chat_stop_token(self.template, self)
+        return None if found < 0 else found
 
     def render(
         self, messages: Messages, opens_turn: bool, thinking: bool | None, variables: object

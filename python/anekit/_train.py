@@ -34,8 +34,8 @@ class TrainInfo:
     learning_rate: float
     warmup: int
     precision: str
-    parameters: int
-    trained_parameters: int
+    parameter_count: int
+    trained_parameter_count: int
     data_tokens: int
     sequences: int
     eval_sequences: int
@@ -146,7 +146,6 @@ class Trainer(Handle[NativeTrainer]):
             **{name: or_off(name, value) for name, value in rates.items()},
             **{name: flag(name, value) for name, value in flags.items()},
             model_name=convert.path("model", model),
-            threads=threads,
             epochs=epochs,
             schedule=schedule,
             warmup=or_off("warmup", warmup),

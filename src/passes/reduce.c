@@ -13,6 +13,8 @@ enum {
 
 typedef struct search {
     const ak_func *func;
+    anekit_judge judge;
+    void *context;
     anekit_reduce_options options;
     anekit_diags *diags;
     ak_arena arena;
@@ -64,7 +66,7 @@ static bool fails_without(search *s, size_t from, size_t to, size_t end)
     if (status != ANEKIT_OK)
         return false;
     anekit_verdict verdict =
-        s->options.judge(s->options.context, &(anekit_candidate){module, count, s->best_count});
+        s->judge(s->context, &(anekit_candidate){module, count, s->best_count});
     s->is_stopped = verdict == ANEKIT_VERDICT_STOP;
     if (verdict != ANEKIT_VERDICT_FAILS) {
         anekit_module_destroy(module);
@@ -159,16 +161,16 @@ static anekit_status run_search(search *s, owned_reduction *out)
     return describe(s, out);
 }
 
-anekit_status anekit_module_reduce(const anekit_module *module,
+anekit_status anekit_module_reduce(const anekit_module *module, anekit_judge judge, void *context,
                                    const anekit_reduce_options *options, anekit_reduction **out,
                                    anekit_diags *diags)
 {
     if (!out)
         return ak_fail_argument(diags, "there is no place for the reduction");
     *out = NULL;
-    search s = {.diags = diags};
+    search s = {.judge = judge, .context = context, .diags = diags};
     AK_TRY(ak_options_read(&s.options, sizeof s.options, options, diags));
-    if (!s.options.judge)
+    if (!judge)
         return ak_fail_argument(diags, "reducing needs a judge");
     AK_TRY(ak_module_find(module, s.options.function, &s.func, diags));
 

@@ -180,9 +180,9 @@ anekit_status anekit_module_check(const anekit_module *module, const anekit_chec
     return make_report(module, NULL, options, out, diags);
 }
 
-anekit_status anekit_check_invalid(const anekit_diags *load_diags,
-                                   const anekit_check_options *options, anekit_report **out,
-                                   anekit_diags *diags)
+anekit_status anekit_report_from_diags(const anekit_diags *load_diags,
+                                       const anekit_check_options *options, anekit_report **out,
+                                       anekit_diags *diags)
 {
     return make_report(NULL, load_diags, options, out, diags);
 }

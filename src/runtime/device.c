@@ -67,7 +67,8 @@ anekit_status anekit_device_open(const char *name, const anekit_device_options *
     anekit_device *device = malloc(sizeof *device);
     if (!device)
         return ak_fail_memory(diags);
-    *device = (anekit_device){.references = 1, .queue = ak_queue_create()};
+    *device =
+        (anekit_device){.references = 1, .queue = ak_queue_create(), .threads = options.threads};
     anekit_status status = !device->queue ? ak_fail_memory(diags)
                            : !name || strcasecmp(name, "auto") == 0
                                ? open_best(device, &options, diags)

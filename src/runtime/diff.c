@@ -6,6 +6,8 @@
 typedef struct session {
     anekit_device *device;
     const anekit_module *module;
+    const anekit_sample *samples;
+    size_t sample_count;
     anekit_diff_options options;
     anekit_compile_options compile;
     ak_diff_subject subject;
@@ -54,7 +56,7 @@ static anekit_status compile_for(session *s, const anekit_sample *sample, anekit
 
 static anekit_status try_sample(session *s, size_t index, anekit_diags *diags)
 {
-    const anekit_sample *sample = &s->options.samples[index];
+    const anekit_sample *sample = &s->samples[index];
     AK_TRY(compile_for(s, sample, diags));
     ak_diff_verdict verdict;
     anekit_status status =
@@ -75,8 +77,8 @@ static anekit_status read_options(session *s, const anekit_diff_options *given, 
     anekit_diff_options *options = &s->options;
     AK_TRY(ak_options_read(options, sizeof *options, given, diags));
     AK_TRY(ak_options_read(&s->compile, sizeof s->compile, options->compile, diags));
-    AK_TRY(ak_samples_check(options->samples, options->sample_count, diags));
-    if (options->sample_count == 0)
+    AK_TRY(ak_samples_check(s->samples, s->sample_count, diags));
+    if (s->sample_count == 0)
         return ak_fail_argument(diags, "comparing needs at least one sample");
     if (s->compile.shape_count && !s->compile.shapes)
         return ak_fail_argument(diags, "the shapes are NULL");
@@ -89,6 +91,7 @@ static anekit_status read_options(session *s, const anekit_diff_options *given, 
 }
 
 anekit_status anekit_device_diff(anekit_device *device, const anekit_module *module,
+                                 const anekit_sample *samples, size_t sample_count,
                                  const anekit_diff_options *options, anekit_diff_result **out,
                                  anekit_diags *diags)
 {
@@ -96,10 +99,9 @@ anekit_status anekit_device_diff(anekit_device *device, const anekit_module *mod
         *out = NULL;
     if (!out || !device)
         return ak_fail_argument(diags, "comparing needs a device and a place for the result");
-    session s = {device, module};
+    session s = {device, module, samples, sample_count};
     anekit_status status = read_options(&s, options, diags);
-    for (size_t i = 0;
-         status == ANEKIT_OK && i < s.options.sample_count && !(s.worst && s.worst->first); i++)
+    for (size_t i = 0; status == ANEKIT_OK && i < sample_count && !(s.worst && s.worst->first); i++)
         status = try_sample(&s, i, diags);
     ak_diff_close(&s.subject);
     ak_arena_free(&s.arena);

@@ -18,6 +18,7 @@ struct anekit_device {
     void *inner_state;
     ak_device_info info;
     struct ak_queue *queue;
+    size_t threads; /* as it was opened with; 0: one per core */
 };
 
 typedef struct ak_program_port {

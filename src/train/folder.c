@@ -101,7 +101,7 @@ static anekit_status check_free(ak_run_folder *folder, bool resume, bool overwri
         return resume ? ANEKIT_OK
                       : ak_fail(diags, ANEKIT_ERROR_IO, "already-exists", loc,
                                 "already holds a run; go on with it (--resume), replace it "
-                                "(--overwrite), or choose another folder");
+                                "(--force), or choose another folder");
     bool was_claimed =
         ak_run_has(folder, LOCK_FILE) || is_empty(ak_run_path(folder, AK_CHECKPOINT_FOLDER));
     DIR *listing = opendir(folder->path);
@@ -113,7 +113,7 @@ static anekit_status check_free(ak_run_folder *folder, bool resume, bool overwri
         if (is_work(entry->d_name, was_claimed))
             status = ak_fail(diags, ANEKIT_ERROR_IO, "already-exists", loc,
                              "already holds other work, such as %s%s; choose another folder, or "
-                             "write into it (--overwrite)",
+                             "write into it (--force)",
                              entry->d_name, resume ? ", and no checkpoint to resume" : "");
     closedir(listing);
     return status;

@@ -103,8 +103,8 @@ static anekit_status fill_plan(const anekit_trainer *trainer, whole_plan *out, a
     AK_TRY(ak_engine_predict(&options, &engine, diags));
     size_t accumulate = trainer->info.accumulate;
     out->run = trainer->info;
-    out->run.parameters = engine.parameters;
-    out->run.trained_parameters = engine.trained_parameters;
+    out->run.parameter_count = engine.parameters;
+    out->run.trained_parameter_count = engine.trained_parameters;
     out->plan = (anekit_train_plan){
         .run = &out->run,
         .memory_bytes = engine.memory_bytes,

@@ -127,7 +127,7 @@ ak_engine_options ak_trainer_engine_options(const anekit_trainer *trainer)
         .weights = trainer->weights.count ? &trainer->weights : NULL,
         .seed = o->seed,
         .device = trainer->device,
-        .threads = o->threads,
+        .threads = trainer->device->threads,
         .seq = o->seq,
         .batch = o->batch,
         .precision = anekit_dtype_from_name(o->precision),
@@ -149,11 +149,11 @@ static anekit_status start_engine(anekit_trainer *trainer, anekit_diags *diags)
     AK_TRY(ak_plan_check_fit(trainer, diags));
     ak_engine_options options = ak_trainer_engine_options(trainer);
     AK_TRY(ak_engine_create(&options, &trainer->engine, diags));
-    trainer->info.parameters = trainer->params.element_count;
+    trainer->info.parameter_count = trainer->params.element_count;
     for (size_t i = 0; i < ak_engine_state_count(trainer->engine); i++) {
         const ak_engine_tensor *tensor = ak_engine_state(trainer->engine, i);
         if (tensor->role == AK_ENGINE_WEIGHT || tensor->role == AK_ENGINE_ADAPTER)
-            trainer->info.trained_parameters += anekit_type_count(&tensor->array.type);
+            trainer->info.trained_parameter_count += anekit_type_count(&tensor->array.type);
     }
     size_t count = options.batch * options.seq;
     trainer->tokens = AK_NEW(&trainer->arena, int32_t, count + 1);

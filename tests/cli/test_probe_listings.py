@@ -47,7 +47,7 @@ def test_without_a_mac(anekit, tmp_path, args):
 
 def test_two_saved_listings_compare(anekit, saved):
     old, new = saved
-    result = anekit("probe", "classes", new, "--against", old, "--json", check=True)
+    result = anekit("probe", "classes", new, "--compare", old, "--json", check=True)
     changes = json.loads(result.stdout)
     names = {key: [c["name"] for c in changes[key]] for key in ("added", "removed", "changed")}
     assert names == {
@@ -56,9 +56,9 @@ def test_two_saved_listings_compare(anekit, saved):
         "changed": ["-[A run:]", "B"],
     }
     assert changes["changed"][0]["before"]["declaration"] == "- (BOOL)run:(uint32_t)"
-    text = anekit("probe", "classes", new, "--against", old, check=True).stdout
+    text = anekit("probe", "classes", new, "--compare", old, check=True).stdout
     assert "2 changed" in text and "- (BOOL)run:(uint64_t)" in text and "\x1b" not in text
-    same = anekit("probe", "classes", old, "--against", old, check=True).stdout
+    same = anekit("probe", "classes", old, "--compare", old, check=True).stdout
     assert same.split()[-6:] == ["0", "removed", "0", "changed", "0", "added"]
 
 
@@ -88,7 +88,7 @@ def test_a_damaged_listing_is_refused(anekit, saved, tmp_path, content, message)
     damaged = tmp_path / "damaged.json"
     if content is not None:
         damaged.write_text(content if isinstance(content, str) else json.dumps(content))
-    result = anekit("probe", "classes", saved[1], "--against", damaged)
+    result = anekit("probe", "classes", saved[1], "--compare", damaged)
     assert result.returncode == 1 and message in result.stderr and str(damaged) in result.stderr
 
 
@@ -99,7 +99,7 @@ def test_a_damaged_listing_is_refused(anekit, saved, tmp_path, content, message)
         "probe chips",
         "probe device --child chaining",
         "probe device x",
-        "probe power --against x",
+        "probe power --compare x",
         "probe power --seconds 0",
     ],
 )

@@ -26,7 +26,7 @@ def tokenize(train, text):
 
 def seen(train, data, *flags):
     """The number and checksum of the tokens."""
-    train("--data", data, "--steps", 1, "--overwrite", *flags)
+    train("--data", data, "--steps", 1, "--force", *flags)
     return saved_state(train.out)["data"]
 
 
@@ -90,7 +90,7 @@ def test_each_epoch_is_a_new_order_of_every_window(train):
     assert len(in_order) == 22 and in_order[:11] == in_order[11:]
     orders = [in_order[:11]]
     for seed in (1, 2):
-        lines = train(*flags, "--lr", 0, "--seed", seed, "--overwrite")
+        lines = train(*flags, "--lr", 0, "--seed", seed, "--force")
         orders += [[line["loss"] for line in part] for part in (lines[:11], lines[11:])]
     assert all(sorted(order) == sorted(orders[0]) for order in orders)
     assert len(set(map(tuple, orders))) == 5
@@ -102,14 +102,14 @@ def test_windows_are_those_of_perplexity(train):
     losses = train.losses("--batch", 1, "--epochs", 1)
     assert len(losses) * 16 == expected["tokens"]
     assert np.exp(np.mean(losses)) == pytest.approx(expected["perplexity"], rel=1e-4)
-    first = train("--steps", 1, "--batch", 7, "--eval-data", train.data, "--overwrite")[0]
+    first = train("--steps", 1, "--batch", 7, "--eval-data", train.data, "--force")[0]
     assert first["initial_eval_loss"] == pytest.approx(np.mean(losses), rel=1e-5)
 
 
 def test_holdout_takes_the_end_of_the_data(train):
     whole = train.losses("--batch", 1, "--epochs", 1)
     held = -(-len(whole) // 4)
-    flags = ("--batch", 1, "--epochs", 1, "--lr", 0, "--no-shuffle", "--overwrite")
+    flags = ("--batch", 1, "--epochs", 1, "--lr", 0, "--no-shuffle", "--force")
     lines = train(*flags, "--holdout", 0.25)
     assert [line["loss"] for line in lines] == whole[:-held]
     assert lines[-1]["eval_loss"] == pytest.approx(np.mean(whole[-held:]), rel=1e-5)
@@ -128,7 +128,7 @@ def check_answers(train, record, parts):
     sums = [loss_sum(train, ids[:end]) for end in ends]
     count = sum(map(len, parts[1::2]))
     data = write_records(train.folder / "data.jsonl", [record])
-    (line,) = train("--data", data, "--seq", 96, "--steps", 1, "--overwrite")
+    (line,) = train("--data", data, "--seq", 96, "--steps", 1, "--force")
     assert line["tokens"] == count
     assert line["loss"] == pytest.approx((sum(sums[1::2]) - sum(sums[::2])) / count, rel=1e-4)
 
@@ -211,7 +211,7 @@ def test_bad_data_is_named_and_leaves_nothing(train, name, content, words):
 
 def peak_bytes(train, data):
     """Read while it runs, since the usage of a child includes that of the Python it forked from."""
-    argv = [train.anekit.binary, *train.args("--data", data, "--steps", 10**6, "--overwrite")]
+    argv = [train.anekit.binary, *train.args("--data", data, "--steps", 10**6, "--force")]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout.readline()
         with open(f"/proc/{process.pid}/status") as status:

@@ -56,7 +56,7 @@ def test_lines_schedule_log_and_plot(train):
 
 def test_accumulation_equals_a_larger_batch(train):
     whole = train("--steps", 4, "--lr", 0.01, "--batch", 4)
-    parts = train("--steps", 4, "--lr", 0.01, "--batch", 2, "--accumulate", 2, "--overwrite")
+    parts = train("--steps", 4, "--lr", 0.01, "--batch", 2, "--accumulate", 2, "--force")
     assert [line["loss"] for line in parts] == pytest.approx([x["loss"] for x in whole], rel=1e-5)
 
 
@@ -71,7 +71,7 @@ def test_scratch_needs_only_a_config(train):
     assert json.loads(result.stdout)["ids"] == list(train.data.read_bytes())
     small = tiny_config("llama", **SMALL, vocab_size=99, bos_token_id=0, eos_token_id=0)
     (train.model / "config.json").write_text(json.dumps(small))
-    assert "too small for a byte-level" in train.refusal("--scratch", "--overwrite")
+    assert "too small for a byte-level" in train.refusal("--scratch", "--force")
 
 
 def test_lora_writes_the_merged_model_and_an_adapter(train):
@@ -88,7 +88,7 @@ def test_lora_writes_the_merged_model_and_an_adapter(train):
         assert perplexity("--model", train.model, "--adapter", adapter) == pytest.approx(
             merged, 1e-4
         )
-    train("--steps", 1, "--overwrite")
+    train("--steps", 1, "--force")
     assert not (train.out / "adapter").exists()
 
 
@@ -111,7 +111,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_bytes(train, kind):
 def test_a_signal_saves_and_stops(train, number):
     with start(train, "--steps", 10**6, "--schedule", "constant") as process:
         first = process.stdout.readline()
-        assert "another run" in train.refusal("--resume", "--overwrite")
+        assert "another run" in train.refusal("--resume", "--force")
         process.send_signal(number)
         step = json_lines(first + process.stdout.read())[-1]["step"]
         assert "--resume" in process.stderr.read()
@@ -180,13 +180,13 @@ def test_other_work_is_never_overwritten_unasked(train):
         assert "other work, such as model.safetensors" in train.refusal(*flags)
     assert [path.name for path in train.out.iterdir()] == ["model.safetensors"]
     (train.out / "thesis.tex").write_text("precious")
-    train("--steps", 1, "--overwrite")
+    train("--steps", 1, "--force")
     before = contents(train.out)
     assert before["thesis.tex"] == b"precious"
     assert "--resume" in train.refusal()
-    assert "model's own folder" in train.refusal("--model", f"{train.out}/.", "--overwrite")
-    assert "is not a folder" in train.refusal("--out", train.data, "--overwrite")
-    assert "cannot read" in train.refusal("--data", train.folder / "typo.txt", "--overwrite")
+    assert "model's own folder" in train.refusal("--model", f"{train.out}/.", "--force")
+    assert "is not a folder" in train.refusal("--out", train.data, "--force")
+    assert "cannot read" in train.refusal("--data", train.folder / "typo.txt", "--force")
     assert contents(train.out) == before
 
 

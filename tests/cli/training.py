@@ -78,7 +78,7 @@ class Training:
 
     def losses(self, *flags):
         """Of the model as it is, on the data in order."""
-        lines = self("--lr", 0, "--no-shuffle", "--overwrite", *flags)
+        lines = self("--lr", 0, "--no-shuffle", "--force", *flags)
         return [line["loss"] for line in lines]
 
     def refusal(self, *flags, code=1, **options):

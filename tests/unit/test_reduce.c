@@ -37,9 +37,8 @@ static anekit_verdict judge(void *context, const anekit_candidate *candidate)
 
 static anekit_reduction *reduce(anekit_module *module, fault *f)
 {
-    anekit_reduce_options options = {sizeof options, .judge = judge, .context = f};
     anekit_reduction *reduction;
-    assert_int_equal(anekit_module_reduce(module, &options, &reduction, NULL), ANEKIT_OK);
+    assert_int_equal(anekit_module_reduce(module, judge, f, NULL, &reduction, NULL), ANEKIT_OK);
     anekit_module_destroy(module);
     return reduction;
 }
@@ -149,9 +148,10 @@ static void refuses_bad_arguments(void **state)
     (void)state;
     anekit_module *module = chain(2), *refused;
     anekit_reduction *reduction;
-    anekit_reduce_options options = {sizeof options, "absent", judge};
-    assert_int_equal(anekit_module_reduce(module, NULL, &reduction, NULL), ANEKIT_ERROR_ARGUMENT);
-    assert_int_equal(anekit_module_reduce(module, &options, &reduction, NULL),
+    anekit_reduce_options options = {sizeof options, "absent"};
+    assert_int_equal(anekit_module_reduce(module, NULL, NULL, NULL, &reduction, NULL),
+                     ANEKIT_ERROR_ARGUMENT);
+    assert_int_equal(anekit_module_reduce(module, judge, NULL, &options, &reduction, NULL),
                      ANEKIT_ERROR_ARGUMENT);
     assert_null(reduction);
     assert_int_equal(anekit_device_find_refused(NULL, module, NULL, &refused, NULL),

@@ -277,7 +277,7 @@ static void test_bad_options(void **state)
                        ANEKIT_ERROR_ARGUMENT, cases[i].words);
     }
     anekit_diff_result *result;
-    expect_failure(diags, anekit_device_diff(device, module, NULL, &result, diags),
+    expect_failure(diags, anekit_device_diff(device, module, NULL, 0, NULL, &result, diags),
                    ANEKIT_ERROR_ARGUMENT, "at least one sample");
     anekit_diags_destroy(diags);
     anekit_device_destroy(device);

@@ -170,6 +170,10 @@ anekit_status ak_chat_template_parse(const ak_source *source, const json_t *toke
         return ak_fail_memory(diags);
     ak_jinja j = {&chat->arena, source, diags, PARSE_STEPS, PARSE_BYTES};
     anekit_status status = ak_jinja_try(&j, parse, &(parse_job){chat, tokens});
+    const char *eos_token = ak_json_text(json_object_get(tokens, "eos_token"));
+    if (status == ANEKIT_OK && eos_token &&
+        !(chat->eos_token = ak_arena_format(&chat->arena, "%s", eos_token)))
+        status = ak_fail_memory(diags);
     if (status == ANEKIT_OK)
         *out = chat;
     else
@@ -214,6 +218,13 @@ anekit_status anekit_chat_template_load(const char *folder,
     anekit_status status = load(folder, &given, &arena, out, diags);
     ak_arena_free(&arena);
     return status;
+}
+
+int32_t anekit_chat_stop_token(const anekit_chat_template *chat, const anekit_tokenizer *tokenizer)
+{
+    return chat && chat->eos_token
+               ? anekit_tokenizer_find(tokenizer, chat->eos_token, strlen(chat->eos_token))
+               : -1;
 }
 
 void anekit_chat_template_destroy(anekit_chat_template *chat)

@@ -9,7 +9,8 @@ struct anekit_chat_template {
     ak_arena arena;
     ak_source source;
     const struct ak_jnode *body;
-    ak_jvalue tokens; /* a dict of bos_token and the like */
+    ak_jvalue tokens;      /* a dict of bos_token and the like */
+    const char *eos_token; /* or NULL */
 };
 
 /* What a template puts around an answer. Either string may be empty. */

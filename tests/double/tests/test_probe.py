@@ -60,7 +60,7 @@ def test_listing_has_the_published_encodings(probe):
 def test_listing_shows_what_a_new_system_changed(probe, tmp_path):
     saved = tmp_path / "saved.json"
     saved.write_text(json.dumps(probe("classes", double="missing=numANEs")))
-    changes = probe("classes", "--against", saved, double="missing=_ANEClient,changed=validate")
+    changes = probe("classes", "--compare", saved, double="missing=_ANEClient,changed=validate")
     assert list(by_name(changes["added"])) == ["+[_ANEDeviceInfo numANEs]"]
     assert set(by_name(changes["changed"])) == {
         "-[_ANERequest validate]",
@@ -122,7 +122,7 @@ def channels(sample):
 
 
 def test_power_sums_the_engines_channels_in_their_units(probe):
-    samples = probe("power", *BRIEFLY, "--samples", 2, double="chip=m1")["samples"]
+    samples = probe("power", *BRIEFLY, "--count", 2, double="chip=m1")["samples"]
     assert len(samples) == 2
     for sample in samples:
         found = channels(sample)
