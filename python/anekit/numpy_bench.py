@@ -17,8 +17,9 @@ import anekit
 from ._arrays import Array
 
 NO_DEVICE = 3
-SECONDS_PER_CASE = 1.0
-LEAST_ROUNDS, MOST_ROUNDS = 3, 25
+ROUNDS, CALLS_PER_ROUND = 3, 3
+# BLAS's threads spin for up to this long after a call, on the cores that the other side needs.
+SETTLE_SECONDS = 0.15
 
 
 @dataclass(frozen=True)
@@ -110,15 +111,14 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 
 def interleave(*works: Callable[[], object]) -> list[list[float]]:
-    """Each timed call follows an untimed one, while the other side's threads fall asleep."""
+    """Each work's median time in each round."""
     times: list[list[float]] = [[] for _ in works]
-    end = time.perf_counter() + SECONDS_PER_CASE
-    while len(times[0]) < LEAST_ROUNDS or (
-        len(times[0]) < MOST_ROUNDS and time.perf_counter() < end
-    ):
+    for _ in range(ROUNDS):
         for work, taken in zip(works, times, strict=True):
-            work()
-            taken.append(milliseconds(work))
+            settled = time.perf_counter() + SETTLE_SECONDS
+            while time.perf_counter() < settled:
+                work()
+            taken.append(statistics.median(milliseconds(work) for _ in range(CALLS_PER_ROUND)))
     return times
 
 

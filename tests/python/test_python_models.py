@@ -146,7 +146,7 @@ def test_a_fault_is_found_and_repaired():
 def test_numpy_is_compared(device, capsys, monkeypatch):
     from anekit import numpy_bench
 
-    monkeypatch.setattr(numpy_bench, "SECONDS_PER_CASE", 0)
+    monkeypatch.setattr(numpy_bench, "SETTLE_SECONDS", 0)
     assert numpy_bench.main(["--device", device, "--size", "32", "--threads", "1", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["measured"] == (device == "cpu")

@@ -44,8 +44,11 @@ def carries_its_libraries():
     files = metadata.files("anekit")
     binaries = [f.locate() for f in files if f.parts[:2] in (("anekit", "bin"), ("anekit", "lib"))]
     assert len(binaries) >= 2
-    for name in CARRIED:
-        assert any(file.name == f"LICENSE.{name}" for file in files), f"no licence of {name}"
+    licensed = [file.suffix[1:] for file in files if file.stem == "LICENSE" and file.suffix]
+    grafted = [file.name for file in files if file.parent.name in ("anekit.libs", ".dylibs")]
+    assert len(grafted) >= len(CARRIED)
+    for library in grafted:
+        assert any(name in library for name in licensed), f"the wheel has no licence of {library}"
     for binary in binaries:
         lister = ["otool", "-L"] if sys.platform == "darwin" else ["ldd"]
         for line in subprocess.check_output([*lister, binary], text=True).splitlines():
