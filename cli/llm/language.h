@@ -38,7 +38,7 @@ typedef struct cli_bytes {
 
 /* "-" is standard input. */
 int cli_read_bytes(cli_context *cli, const char *path, cli_bytes *out);
-/* The same without a byte order mark, and with CRLF as LF. */
+/* The same without a byte order mark, and with CRLF and CR as LF. */
 int cli_read_text(cli_context *cli, const char *path, cli_bytes *out);
 /* `name` is for messages. */
 int cli_encode(const cli_language *model, const char *name, cli_bytes text, bool adds_special,

@@ -45,7 +45,7 @@ int cli_read_text(cli_context *cli, const char *path, cli_bytes *out)
     size_t kept = 0;
     for (size_t at = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; at < out->length; at++)
         if (text[at] != '\r' || text[at + 1] != '\n')
-            text[kept++] = text[at];
+            text[kept++] = (char)(text[at] == '\r' ? '\n' : text[at]);
     text[kept] = '\0';
     out->length = kept;
     return CLI_OK;

@@ -1,5 +1,5 @@
-/* Plain text. However it was saved, the model sees the same: lines end in "\n", the last one too,
- * and the blank lines before the first and after the last are left out. */
+/* Plain text. However it was saved, the model sees the same: lines end in "\n", and the text in
+ * exactly one. A file that is so already is taken byte for byte. */
 #include "train/intake.h"
 
 #include <stdlib.h>
@@ -46,14 +46,12 @@ static void release_held(text_reader *reader)
 {
     ak_text_append(&reader->clean, reader->held.data, reader->held.length);
     reader->held.length = 0;
+    reader->has_begun = true;
 }
 
 static void take_space(text_reader *reader, char space)
 {
-    if (space == '\n' && !reader->has_begun)
-        reader->held.length = 0;
-    else
-        ak_text_append(&reader->held, &space, 1);
+    ak_text_append(&reader->held, &space, 1);
     if (reader->held.length >= MOST_HELD_BYTES)
         release_held(reader);
 }
@@ -89,8 +87,11 @@ static anekit_status clean_end(text_reader *reader, anekit_diags *diags)
 {
     if (reader->missing > 0)
         return fail_encoding(reader, false, diags);
-    for (size_t i = 0; i < reader->held.length && reader->held.data[i] != '\n'; i++)
-        ak_text_append(&reader->clean, reader->held.data + i, 1);
+    size_t length = reader->held.length;
+    while (length > 0 && reader->held.data[length - 1] == '\n')
+        length--;
+    if (length > 0)
+        ak_text_append(&reader->clean, reader->held.data, length);
     ak_text_puts(&reader->clean, "\n");
     return ANEKIT_OK;
 }

@@ -43,7 +43,7 @@ def test_text_is_the_same_however_it_was_saved(train):
         plain[:-1],
         BOM + plain.replace(b"\n", b"\r\n"),
         plain.replace(b"\n", b"\r"),
-        b"\n \n" + plain + b"\n \t\n",
+        plain + b"\n\r\n",
     ):
         train.data.write_bytes(saved)
         assert seen(train, train.data) == expected
@@ -104,6 +104,18 @@ def test_windows_are_those_of_perplexity(train):
     assert np.exp(np.mean(losses)) == pytest.approx(expected["perplexity"], rel=1e-4)
     first = train("--steps", 1, "--batch", 7, "--eval-data", train.data, "--force")[0]
     assert first["initial_eval_loss"] == pytest.approx(np.mean(losses), rel=1e-5)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_white_space_at_the_ends_is_text_to_every_command(train, line_end):
+    text = "\n \n = Title = \n \n" + TEXT + " \n \n"
+    expected = seen_ids(train, tokenize(train, text))
+    train.data.write_text(text, encoding="utf-8", newline=line_end)
+    assert seen(train, train.data) == expected
+    flags = ("--model", train.model, "--file", train.data, "--seq", 16, "--json")
+    perplexity = json.loads(train.anekit("perplexity", *flags, check=True).stdout)["perplexity"]
+    (first,) = train("--steps", 1, "--eval-data", train.data, "--force")
+    assert first["initial_eval_loss"] == pytest.approx(np.log(perplexity), rel=1e-5)
 
 
 def test_holdout_takes_the_end_of_the_data(train):
