@@ -183,7 +183,11 @@ static anekit_status merge_folder(merger *m, ak_arena *paths, const char *folder
         return ak_fail_memory(m->diags);
     AK_TRY(read_adapter_config(m, config));
     AK_TRY(ak_safetensors_open(tensors, &m->set, m->diags));
-    return merge_all(m, tensors);
+    if (!m->weights->merged_adapter || m->weights->merged_adapter != ak_adapter_checksum(m->set))
+        return merge_all(m, tensors);
+    ak_report(m->diags, ANEKIT_SEVERITY_WARNING, "adapter-merged", AK_IN_FILE(folder),
+              "the model has this adapter merged in already, so it is not applied again");
+    return ANEKIT_OK;
 }
 
 anekit_status ak_llm_weights_merge(ak_llm_weights *weights, const ak_llm_params *params,

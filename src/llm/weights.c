@@ -70,6 +70,12 @@ static void warn_of_unused(const ak_safetensors *set, const ak_map *used, anekit
                   first->name, count);
 }
 
+uint64_t ak_adapter_checksum(const ak_safetensors *set)
+{
+    const char *text = ak_safetensors_metadata(set, AK_ADAPTER_CHECKSUM_KEY);
+    return text ? strtoull(text, NULL, 16) : 0;
+}
+
 anekit_status ak_llm_weights_load(ak_llm_weights *weights, const ak_llm_params *params,
                                   const char *folder, anekit_diags *diags)
 {
@@ -79,6 +85,7 @@ anekit_status ak_llm_weights_load(ak_llm_weights *weights, const ak_llm_params *
     weights->count = params->count;
     ak_safetensors *set;
     AK_TRY(ak_safetensors_open(folder, &set, diags));
+    weights->merged_adapter = ak_adapter_checksum(set);
     ak_map used = {0};
     anekit_status status = ANEKIT_OK;
     for (size_t i = 0; status == ANEKIT_OK && i < params->count; i++) {

@@ -76,12 +76,21 @@ typedef struct ak_llm_tensor {
 typedef struct ak_llm_weights {
     ak_llm_tensor *tensors; /* by the parameter's index */
     size_t count;
+    uint64_t merged_adapter; /* the checksum of one that the file holds already, or 0 */
 } ak_llm_weights;
+
+/* Training puts an adapter's checksum, in hexadecimal, into the metadata of its file and into that
+ * of the model that it is merged into. */
+#define AK_ADAPTER_CHECKSUM_KEY "adapter_checksum"
+struct ak_safetensors;
+/* 0 where there is none. */
+uint64_t ak_adapter_checksum(const struct ak_safetensors *set);
 
 /* Maps the folder's safetensors. Free the weights even after a failure. */
 anekit_status ak_llm_weights_load(ak_llm_weights *weights, const ak_llm_params *params,
                                   const char *folder, anekit_diags *diags);
-/* Adds a PEFT LoRA adapter's products to the matrices that it names, which become fp32. */
+/* Adds a PEFT LoRA adapter's products to the matrices that it names, which become fp32. Weights
+ * that hold it already stay as they are, with a warning. */
 anekit_status ak_llm_weights_merge(ak_llm_weights *weights, const ak_llm_params *params,
                                    const char *adapter_folder, anekit_diags *diags);
 void ak_llm_weights_free(ak_llm_weights *weights);

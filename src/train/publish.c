@@ -1,7 +1,10 @@
 /* The result: a folder that transformers loads, and under LoRA an adapter that PEFT does. */
 #include "formats/safetensors.h"
+#include "train/checksum.h"
 #include "train/trainer.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Not beside config.json, where transformers would load the base model and the adapter instead. */
@@ -22,7 +25,6 @@ static const char *const copied_files[] = {
     TEMPLATE_FILE,
     "chat_template.json",
 };
-static const char *const torch_metadata[] = {"format", "pt", NULL};
 
 /* The merged model's tensors, or the adapter's. */
 typedef struct tensor_list {
@@ -51,12 +53,28 @@ static anekit_status write_elements(const tensor_list *list, ak_safetensors_writ
     return ANEKIT_OK;
 }
 
+static uint64_t adapter_checksum(ak_engine *engine)
+{
+    uint64_t sum = AK_CHECKSUM_START;
+    for (size_t i = 0; i < ak_engine_state_count(engine); i++) {
+        const ak_engine_tensor *tensor = ak_engine_state(engine, i);
+        if (tensor->role == AK_ENGINE_ADAPTER)
+            sum = ak_checksum_add(sum, tensor->array.data, anekit_type_bytes(&tensor->array.type));
+    }
+    return sum;
+}
+
 static anekit_status write_tensors(anekit_trainer *trainer, const char *relative,
                                    const tensor_list *list, anekit_diags *diags)
 {
     ak_draft draft;
     ak_safetensors_writer writer;
-    ak_safetensors_layout layout = {list->entries, list->count, torch_metadata};
+    char checksum[17];
+    (void)snprintf(checksum, sizeof checksum, "%016" PRIx64, adapter_checksum(trainer->engine));
+    const char *const metadata[] = {"format", "pt",
+                                    trainer->options.lora_rank ? AK_ADAPTER_CHECKSUM_KEY : NULL,
+                                    checksum, NULL};
+    ak_safetensors_layout layout = {list->entries, list->count, metadata};
     anekit_status status = ak_run_begin(&trainer->folder, relative, &draft, diags);
     if (status == ANEKIT_OK)
         status = ak_safetensors_begin(&writer, &draft, NULL, &layout, diags);

@@ -88,6 +88,13 @@ def test_lora_writes_the_merged_model_and_an_adapter(train):
         assert perplexity("--model", train.model, "--adapter", adapter) == pytest.approx(
             merged, 1e-4
         )
+    moved = shutil.copytree(train.out / "adapter", train.folder / "moved")
+    for adapter in (train.out, moved):
+        assert perplexity("--model", train.out, "--adapter", adapter) == merged
+    flags = ("--model", train.out, "--adapter", moved, "-o", train.folder / "out.gguf")
+    assert "merged in already" in train.anekit("export", *flags, check=True).stderr
+    train("--lora", 2, "--steps", 1, "--force")
+    assert perplexity("--model", train.out, "--adapter", moved) < perplexity("--model", train.out)
     train("--steps", 1, "--force")
     assert not (train.out / "adapter").exists()
 
