@@ -42,6 +42,20 @@ static anekit_status open_folder(anekit_trainer *trainer, bool is_plan, anekit_d
     return o->resume ? ak_checkpoint_open(trainer, diags) : ANEKIT_OK;
 }
 
+/* By the exponent's bits, so that nothing is converted. */
+static bool is_finite(const ak_llm_tensor *tensor)
+{
+    size_t count = anekit_type_count(&tensor->type);
+    uint32_t exponent = tensor->type.dtype == ANEKIT_FP16 ? 0x7c00 : 0x7f80;
+    const uint32_t *words = tensor->data;
+    const uint16_t *halves = tensor->data;
+    bool is_wide = tensor->type.dtype == ANEKIT_FP32;
+    for (size_t i = 0; i < count; i++)
+        if (((is_wide ? words[i] >> 16 : halves[i]) & exponent) == exponent)
+            return false;
+    return true;
+}
+
 static anekit_status load_weights(anekit_trainer *trainer, bool is_plan, anekit_diags *diags)
 {
     if (trainer->options.scratch)
@@ -60,6 +74,10 @@ static anekit_status load_weights(anekit_trainer *trainer, bool is_plan, anekit_
     for (size_t i = 0; i < trainer->weights.count; i++) {
         const ak_llm_tensor *tensor = &trainer->weights.tensors[i];
         size_t size_bytes = anekit_type_bytes(&tensor->type);
+        if (!is_finite(tensor))
+            return ak_fail(diags, ANEKIT_ERROR_INVALID, "not-finite", AK_IN_FILE(trainer->model),
+                           "the tensor %s holds a NaN or an infinity",
+                           trainer->params.items[i].name);
         /* Added, so that the order of the list is no part of the checkpoint format. */
         sum += ak_checksum_add(AK_CHECKSUM_START, tensor->data, size_bytes);
         ak_storage_drop_pages(tensor->storage, tensor->data, size_bytes);

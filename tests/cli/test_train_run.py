@@ -12,7 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from tiny_models import tiny_config, write_tiny_model
+from tiny_models import tiny_config, tiny_weights, write_model, write_tiny_model
 from training import SMALL, Training, contents, json_lines, read_tensors, saved_state
 
 VERSION_1 = Path(__file__).parent.parent / "checkpoints" / "version-1"
@@ -215,6 +215,15 @@ def test_a_diverging_loss_is_never_saved(train, rate, steps):
     flags = ("--lr", rate, "--steps", steps, "--warmup", 0, "--save-every", 1)
     assert "the loss diverged" in train.refusal(*flags)
     assert not (train.out / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("F32", "nan"), ("F16", "-inf"), ("BF16", "inf")])
+def test_a_damaged_weight_is_named(train, dtype, value):
+    config = json.loads((train.model / "config.json").read_text())
+    weights = tiny_weights(config)
+    weights["model.norm.weight"][-1] = float(value)
+    write_model(train.model, config, weights, dtype)
+    assert "model.norm.weight holds a NaN" in train.refusal("--device", "sim:m4")
 
 
 def test_a_late_divergence_leaves_a_good_checkpoint(train):
