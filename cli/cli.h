@@ -16,7 +16,8 @@ enum {
     CLI_OK = 0,
     CLI_FAILED = 1,
     CLI_USAGE = 2,
-    CLI_NO_DEVICE = 3
+    CLI_NO_DEVICE = 3,
+    CLI_SIGNALLED = 128 /* plus the number of the signal that stopped the work */
 };
 
 /* Returns the exit code from the caller on failure. */

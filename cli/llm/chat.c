@@ -93,13 +93,13 @@ static int answer(chat *c, bool may_forget)
     int code = encode(c, &prompt);
     while (code == CLI_OK && may_forget && prompt->count + room > context && forget_first_turn(c))
         code = encode(c, &prompt);
-    if (c->count < before)
+    if (c->count < before && code == CLI_OK && prompt->count <= context)
         cli_note(c->cli, "the %zu oldest messages are left out, to fit the context of %zu tokens",
                  before - c->count, context);
-    const char *text;
+    const char *text = NULL;
     if (code == CLI_OK)
         code = cli_reply(&c->replier, *prompt, &text);
-    if (code == CLI_OK)
+    if (text)
         add(c, (anekit_message){"assistant", text});
     anekit_tokens_destroy(prompt);
     return code;
@@ -119,6 +119,22 @@ static const char *read_line(cli_context *cli)
     return strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? line + 3 : line;
 }
 
+/* A message that gets no answer leaves the conversation as it was. */
+static int take_turn(chat *c, const char *line)
+{
+    size_t count = c->count;
+    anekit_message *before = cli_alloc(c->cli, count + 1, sizeof *before);
+    for (size_t i = 0; i < count; i++)
+        before[i] = c->messages[i];
+    add(c, (anekit_message){"user", line});
+    int code = answer(c, true);
+    if (strcmp(c->messages[c->count - 1].role, "user") == 0) {
+        memcpy(c->messages, before, count * sizeof *before);
+        c->count = count;
+    }
+    return code;
+}
+
 static int converse(chat *c)
 {
     bool is_terminal = isatty(STDIN_FILENO);
@@ -127,16 +143,15 @@ static int converse(chat *c)
     for (;;) {
         (void)fputs(is_terminal ? "\n> " : "", stderr);
         const char *line = read_line(c->cli);
+        (void)fputs(is_terminal && !line ? "\n" : "", stderr);
         if (!line || strcmp(line, "/exit") == 0)
             return CLI_OK;
         if (strcmp(line, "/reset") == 0) {
             c->count = c->kept;
         } else if (line[strspn(line, " \t")]) {
-            add(c, (anekit_message){"user", line});
-            int code = answer(c, true);
+            int code = take_turn(c, line);
             if (code != CLI_OK && !is_terminal)
                 return code;
-            c->count -= code != CLI_OK;
             cli_flush_diags(c->cli);
         }
     }

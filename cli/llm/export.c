@@ -53,7 +53,8 @@ static int run_export(cli_context *cli)
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    CLI_TRY(cli_status(anekit_gguf_export(folder, path, &options, cli->diags)));
+    anekit_status status = anekit_gguf_export(folder, path, &options, cli->diags);
+    CLI_TRY(status == ANEKIT_ERROR_CANCELLED ? CLI_SIGNALLED + is_interrupted : cli_status(status));
     struct stat info = {0};
     (void)stat(path, &info);
     if (cli->json)

@@ -60,7 +60,8 @@ int cli_replier_init(cli_replier *replier, cli_language *model, const anekit_cha
                      size_t default_max_tokens);
 /* Whether Ctrl-C has been pressed during the reply that is under way. */
 bool cli_reply_is_interrupted(void);
-/* Generates, and streams the text or prints the JSON. `text` may be NULL. */
+/* Generates, and streams the text or prints the JSON. `text` may be NULL. Ctrl-C gives that
+ * signal's exit code, and the text so far. */
 int cli_reply(cli_replier *replier, anekit_tokens prompt, const char **text);
 
 /* chat.c. `prompt` may be NULL. */

@@ -110,9 +110,13 @@ static size_t certain_end(stream *s, bool is_last)
 static void show(const char *text, size_t length)
 {
     bool is_terminal = isatty(STDOUT_FILENO);
-    for (size_t i = 0; i < length; i++)
-        if (!is_terminal || (unsigned char)text[i] >= ' ' || text[i] == '\n' || text[i] == '\t')
-            putchar(text[i]);
+    const unsigned char *bytes = (const unsigned char *)text;
+    for (size_t i = 0; i < length; i++) {
+        if (is_terminal && bytes[i] == 0xc2 && bytes[i + 1] < 0xa0)
+            i++; /* U+0080 to U+009F are controls too */
+        else if (!is_terminal || bytes[i] >= ' ' || bytes[i] == '\n' || bytes[i] == '\t')
+            putchar(bytes[i]);
+    }
 }
 
 /* NULL ends the text. */
@@ -205,14 +209,16 @@ static int generate(stream *s, anekit_tokens prompt)
     anekit_status status = anekit_llm_generate(model->llm, prompt.ids, prompt.count, &options,
                                                &result, model->cli->diags);
     sigaction(SIGINT, &before, NULL);
+    int code = is_interrupted ? CLI_SIGNALLED + SIGINT : cli_status(status);
     is_interrupted = 0;
     cli_language_quiet(model);
     if (status != ANEKIT_OK)
-        return CLI_FAILED;
+        return code;
     if (s->code == CLI_OK && !s->met_stop_text)
         push(s, NULL);
     CLI_TRY(s->code);
-    return report(s, prompt, result);
+    CLI_TRY(report(s, prompt, result));
+    return code;
 }
 
 static int save_logits(cli_language *model, anekit_tokens prompt)

@@ -13,7 +13,6 @@
 #define MOST_COUNT (1 << 20)
 #define MOST_STEPS ((uint64_t)1 << 40)
 #define LINGER_MS 3000
-#define SIGNAL_EXIT 128
 
 static const cli_flag train_flags[] = {
     {"model", "M", "a Hugging Face folder or hub name"},
@@ -149,7 +148,7 @@ static int conclude(train_report *report, anekit_status status, const char *out)
     const anekit_diag *cause = anekit_diags_at(cli->diags, anekit_diags_count(cli->diags) - 1);
     if (report->has_stopped && cause && strcmp(cause->code, "cancelled") == 0) {
         anekit_diags_clear(cli->diags);
-        code = train_signal() ? SIGNAL_EXIT + train_signal() : CLI_FAILED;
+        code = train_signal() ? CLI_SIGNALLED + train_signal() : CLI_FAILED;
     }
     if (report->is_silent)
         return code;

@@ -1,6 +1,11 @@
 """`generate`, `perplexity` and `estimate` on tiny models: their options, and what they refuse."""
 
 import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -93,6 +98,42 @@ def test_a_long_conversation_forgets_its_oldest_turns(generate):
     result = generate("--chat", "--context", 80, "--json", input="hello\n" * 4, check=True)
     assert [len(turn["ids"]) for turn in documents(result.stdout)] == [12] * 4
     assert "oldest messages are left out" in result.stderr
+
+
+def test_a_refused_message_costs_a_terminal_none_of_its_conversation(generate):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"hello\n" + b"x" * 300 + b"\nagain\n/exit\n")
+    result = generate("--chat", "--json", stdin=terminal, check=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert "the context holds 256" in result.stderr
+    first, second = (turn["prompt_ids"] for turn in documents(result.stdout))
+    assert second[: len(first)] == first
+
+
+def test_ctrl_c_keeps_the_text_and_is_no_success(anekit, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "long")
+    (folder / "config.json").write_text(
+        json.dumps(tiny_config("llama", max_position_embeddings=10**5))
+    )
+    flags = ["--prompt", "a", "--context", "100000", "--max-tokens", "100000", "--ignore-eos"]
+    argv = [
+        anekit.binary,
+        "generate",
+        "--model",
+        folder,
+        "--device",
+        "cpu",
+        "--threads",
+        "1",
+        *flags,
+    ]
+    # It cannot end by itself: the text is more than a pipe holds.
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as run:
+        assert run.stdout.read(1).isalpha()
+        run.send_signal(signal.SIGINT)
+        text, errors = run.communicate(timeout=120)
+    assert (run.returncode, text[-1:]) == (130, b"\n"), errors
 
 
 def test_a_message_cannot_end_its_own_turn(generate):
