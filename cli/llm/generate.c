@@ -62,7 +62,7 @@ static int run_generate(cli_context *cli)
     if (cli_has(cli, "prompt-ids"))
         CLI_TRY(cli_parse_ids(cli, "prompt-ids", &prompt));
     cli_language *model;
-    CLI_TRY(cli_language_find(cli, !prompt.ids, &model));
+    CLI_TRY(cli_language_find(cli, !prompt.ids || cli_has(cli, "stop"), &model));
     if (cli_has(cli, "chat")) {
         if (text.data && strlen(text.data) != text.length)
             return cli_fail(cli, "%s holds a NUL, which a message cannot",

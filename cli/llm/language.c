@@ -84,6 +84,12 @@ int cli_language_open(cli_language *model)
     cli_language_quiet(model);
     CLI_TRY(cli_status(status));
     cli_defer(cli, release_llm, model->llm);
+    size_t known = anekit_llm_describe(model->llm)->vocabulary;
+    if (anekit_tokenizer_size(model->tokenizer) > known)
+        cli_note(
+            cli,
+            "the tokenizer has %zu tokens, but the model only %zu, so some texts will be refused",
+            anekit_tokenizer_size(model->tokenizer), known);
     cli_flush_diags(cli);
     return CLI_OK;
 }

@@ -11,7 +11,8 @@ enum {
 
 static const cli_flag flags[] = {
     {"file", "FILE", "text, or token ids as .npy or uint16 .bin; - is standard input"},
-    {"seq", "N", "the tokens that each window predicts (default: 512)"},
+    {"seq", "N",
+     "the tokens that each window predicts (default: 512, or the model's limit if lower)"},
     {0},
 };
 
@@ -51,6 +52,25 @@ static int read_bin(cli_context *cli, const char *path, anekit_tokens *out)
     return CLI_OK;
 }
 
+/* The context is the window, which without --seq gives way to the model's limit. */
+static int open_for_window(cli_language *model, uint64_t *window)
+{
+    cli_context *cli = model->cli;
+    model->options.context = *window;
+    model->options.scoring = 1;
+    int code = cli_language_open(model);
+    const anekit_diag *cause = anekit_diags_at(cli->diags, anekit_diags_count(cli->diags) - 1);
+    if (code == CLI_OK || !cause || strcmp(cause->code, "context-too-long") != 0)
+        return code;
+    if (cli_has(cli, "seq"))
+        return cli_fail(cli, "a window must fit the context; lower --seq");
+    anekit_diags_clear(cli->diags);
+    model->options.context = 0;
+    CLI_TRY(cli_language_open(model));
+    *window = anekit_llm_describe(model->llm)->context;
+    return CLI_OK;
+}
+
 static int run_perplexity(cli_context *cli)
 {
     const char *path = cli_value(cli, "file");
@@ -67,14 +87,17 @@ static int run_perplexity(cli_context *cli)
     CLI_TRY(cli_language_find(cli, is_text, &model));
     if (is_text)
         CLI_TRY(cli_encode(model, path, text, false, &tokens));
+    if (ends_with(path, ".jsonl") || ends_with(path, ".ndjson"))
+        cli_note(cli,
+                 "%s is scored as plain text, with its keys and quotes; train --eval-data scores "
+                 "records",
+                 path);
+    CLI_TRY(open_for_window(model, &window));
     size_t windows = tokens.count && window ? (tokens.count - 1) / window : 0;
     if (windows == 0)
         return cli_fail(cli, "%s has %zu tokens, and one window needs %zu; see --seq", path,
                         tokens.count, (size_t)window + 1);
 
-    model->options.context = window;
-    model->options.scoring = 1;
-    CLI_TRY(cli_language_open(model));
     double perplexity, start = cli_now_ms();
     anekit_status status = anekit_llm_perplexity(model->llm, tokens.ids, tokens.count, window,
                                                  &perplexity, cli->diags);

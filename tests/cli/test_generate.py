@@ -160,6 +160,24 @@ def test_perplexity_reads_text_as_people_save_it_and_ids(anekit, model, tmp_path
     assert f"plain.txt has {len(ids)} tokens" in short.stderr
 
 
+def test_the_default_window_gives_way_to_the_models_limit(anekit, model, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"text": "x" * 300}))
+    flags = ("perplexity", "--model", model, "--file", tmp_path / "a.jsonl", "--device", "cpu")
+    result = anekit(*flags, "--json")
+    assert parsed(result)["tokens"] == 256
+    assert "scored as plain text" in result.stderr
+    assert "lower --seq" in anekit(*flags, "--seq", 257).stderr
+
+
+def test_a_tokenizer_that_is_too_large_or_absent_is_named(generate, tmp_path):
+    folder = write_tiny_model(tmp_path, vocab_size=100)
+    result = generate("--prompt", "x", folder=folder)
+    assert result.returncode == 1
+    assert "the tokenizer has 272 tokens, but the model only 100" in result.stderr
+    (folder / "tokenizer.json").unlink()
+    assert generate("--prompt-ids", "1", "--stop", "x", folder=folder).returncode == 1
+
+
 def test_an_estimate_needs_only_the_config(anekit, tmp_path):
     sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 32}
     config = tiny_config("llama", num_hidden_layers=17, vocab_size=32000, **sizes)
