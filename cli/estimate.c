@@ -1,5 +1,4 @@
 /* anekit estimate */
-#include "llm/language.h"
 #include "model.h"
 
 #include <stdlib.h>

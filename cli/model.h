@@ -59,4 +59,8 @@ int cli_compile_options(cli_context *cli, const cli_model *model, anekit_compile
 /* A zeroed dense array. */
 int cli_new_array(cli_context *cli, const anekit_type *type, anekit_array *out);
 
+/* `estimate` for a Hugging Face folder or name; absent without ANEKIT_LLM. */
+bool cli_is_language_model(cli_context *cli, const char *model);
+int cli_estimate_language_model(cli_context *cli, const char *chip);
+
 #endif

@@ -42,7 +42,7 @@ endif()
 set(anekit_isas "")
 if(anekit_processor MATCHES "^(x86_64|amd64|AMD64)$")
   set(anekit_isas avx2 avx512)
-  if(ANEKIT_BUILD_FUZZ)
+  if(ANEKIT_BUILD_FUZZ OR NOT ANEKIT_AVX512)
     set(anekit_isas avx2) # the kernels share their source, and are slow to instrument
   endif()
   set(anekit_avx2_flags -mavx2 -mfma -mf16c)

@@ -9,6 +9,10 @@ cd "$ROOT"
 variant=${1:-}
 folder=build/$variant
 checked=(-DANEKIT_BUILD_TESTS=ON -DANEKIT_BUILD_SHARED=OFF)
+# These builds only run here, and kernels that this CPU cannot run are slow to compile.
+if [[ $variant =~ ^(asan|tsan|double)$ ]] && ! grep -qsw avx512vl /proc/cpuinfo; then
+    checked+=(-DANEKIT_AVX512=OFF)
+fi
 case $variant in
 release) folder=build options=() ;;
 bench) options=(-DANEKIT_BUILD_BENCH=ON) ;;

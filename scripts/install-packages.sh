@@ -23,6 +23,7 @@ test     command:pkg-config                 pkgconf                 pkgconf
 test     command:mpirun                     openmpi-bin             open-mpi
 test     mpi                                libopenmpi-dev          -
 python   python                             python3-venv            python
+ci       command:ccache                     ccache                  ccache
 bench    openblas                           libopenblas-dev         openblas
 lint     command:clang-format               clang-format            clang-format
 lint     command:clang-tidy                 clang-tidy              llvm

@@ -42,7 +42,7 @@ def speed_row(name: str, threads: int) -> Row:
 def load_rows(name: str, threads: int) -> Iterator[Row]:
     """Loading, compiling and the first run. Each side's best counts, so both find cached files."""
     inputs = zoo.inputs(name)
-    sides = [
+    sides: list[partial[object]] = [
         partial(start_ours, zoo.package(name, "fp32"), inputs, threads),
         partial(Session, str(zoo.onnx(name)), inputs, threads),
     ]

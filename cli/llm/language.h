@@ -26,9 +26,6 @@ void cli_language_quiet(cli_language *model);
 
 /* Reads --context, --chunk and --weights. */
 int cli_language_sizes(cli_context *cli, anekit_llm_options *options);
-/* `estimate` for a Hugging Face folder or name. */
-bool cli_is_language_model(cli_context *cli, const char *model);
-int cli_estimate_language_model(cli_context *cli, const char *chip);
 
 /* text.c */
 typedef struct cli_bytes {

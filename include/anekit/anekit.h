@@ -14,8 +14,8 @@
 #include <anekit/diff.h>
 #include <anekit/e5.h>
 #include <anekit/estimate.h>
-#include <anekit/gradient.h>
 #include <anekit/gguf.h>
+#include <anekit/gradient.h>
 #include <anekit/hub.h>
 #include <anekit/hwx.h>
 #include <anekit/legalize.h>

@@ -23,7 +23,12 @@ def build(tmp_path_factory) -> Path:
     """Configured, and not compiled."""
     folder = tmp_path_factory.mktemp("embedder")
     (folder / "CMakeLists.txt").write_text(EMBEDDER)
-    options = ["-DANEKIT_LLM=OFF", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-GNinja"]
+    options = [
+        "-DANEKIT_LLM=OFF",
+        "-DANEKIT_IMAGES=OFF",
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+        "-GNinja",
+    ]
     options += [f"-DANEKIT_BUILD_{part}=ON" for part in ("CLI", "EXAMPLES", "TESTS")]
     subprocess.run(["cmake", "-S", folder, "-B", folder / "build", *options], check=True)
     return folder / "build"
