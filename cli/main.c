@@ -19,7 +19,7 @@ static void print_overview(FILE *stream)
     for (size_t i = 0; cli_commands[i]; i++)
         fprintf(stream, "  %-11s %s\n", cli_commands[i]->name, cli_commands[i]->summary);
     fprintf(stream, "\nExample:\n  %s\n\n'anekit COMMAND --help' lists a command's options.\n",
-            cli_commands[0]->example);
+            cli_run_command.example);
 }
 
 static const cli_command *find_command(const char *name)
