@@ -2,11 +2,10 @@
 
 #include "base/file.h"
 #include "formats/coreml_schema.h"
+#include "formats/json_read.h"
 #include "formats/pipeline.h"
 #include "formats/program_reader.h"
 #include "ops/registry.h"
-
-#include <jansson.h>
 
 #define MAX_MANIFEST_BYTES ((size_t)1 << 20)
 #define MAX_PIPELINE_NESTING 8
@@ -23,14 +22,13 @@ static anekit_status parse_manifest(const ak_storage *file, const ak_loc *loc, j
         return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-manifest", loc, "the manifest is %s",
                        file->size_bytes ? "larger than the limit of 1 MB" : "empty");
     size_t skip = starts_with(file, "\xef\xbb\xbf") ? 3 : 0;
-    json_error_t error;
-    *out = json_loadb((const char *)file->data + skip, file->size_bytes - skip, 0, &error);
-    if (*out)
-        return ANEKIT_OK;
-    ak_loc place = {loc->source, (uint32_t)AK_MAX(error.line, 1),
-                    (uint32_t)AK_MAX(error.column, 1)};
-    return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-manifest", &place, "not valid JSON: %s",
-                   error.text);
+    ak_json_error error;
+    anekit_status status =
+        ak_json_read((const char *)file->data + skip, file->size_bytes - skip, 0, out, &error);
+    if (status != ANEKIT_ERROR_INVALID)
+        return status == ANEKIT_OK ? status : ak_fail_memory(diags);
+    ak_loc place = {loc->source, error.line, error.column};
+    return ak_fail(diags, status, "bad-manifest", &place, "not valid JSON: %s", error.cause);
 }
 
 /* The model's path within the package. */

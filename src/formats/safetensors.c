@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/reader.h"
 #include "formats/json.h"
+#include "formats/json_read.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -220,12 +221,16 @@ static anekit_status add_file(ak_safetensors *set, ak_storage *file, const char 
     const char *text = (const char *)ak_read_bytes(&reader, header_bytes);
     if (!text || header_bytes < 2 || header_bytes > MAX_HEADER_BYTES || text[0] != '{')
         return fail_format(file, path, diags);
-    json_error_t error;
-    json_t *header = json_loadb(text, (size_t)header_bytes, JSON_REJECT_DUPLICATES, &error);
-    if (!header)
-        return fail_damaged(diags, path, "the header is not valid JSON at byte %d: %s",
-                            error.position + 8, error.text);
-    anekit_status status = read_header(set, header, file, reader, path, diags);
+    ak_json_error error;
+    json_t *header;
+    anekit_status status =
+        ak_json_read(text, (size_t)header_bytes, AK_JSON_UNIQUE_KEYS, &header, &error);
+    if (status == ANEKIT_ERROR_MEMORY)
+        return ak_fail_memory(diags);
+    if (status != ANEKIT_OK)
+        return fail_damaged(diags, path, "the header is not valid JSON at byte %zu: %s",
+                            error.offset + 8, error.cause);
+    status = read_header(set, header, file, reader, path, diags);
     json_decref(header);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "formats/safetensors.h"
 
-#include <jansson.h>
+#include "formats/json_read.h"
+
 #include <stdlib.h>
 
 static json_t *describe(const anekit_type *type, size_t offset)
@@ -26,7 +27,9 @@ static anekit_status fill_header(json_t *header, const ak_safetensors_layout *la
             return ak_fail_memory(diags);
         for (const char *const *pair = layout->metadata; pair[0]; pair += 2)
             if (json_object_set_new(metadata, pair[0], json_string(pair[1])) != 0)
-                return ak_fail_argument(diags, "the metadata '%s' is not UTF-8", pair[0]);
+                return ak_json_is_utf8(pair[0]) && ak_json_is_utf8(pair[1])
+                           ? ak_fail_memory(diags)
+                           : ak_fail_argument(diags, "the metadata '%s' is not UTF-8", pair[0]);
     }
     size_t offset = 0;
     for (size_t i = 0; i < layout->entry_count; i++) {
@@ -38,7 +41,9 @@ static anekit_status fill_header(json_t *header, const ak_safetensors_layout *la
         if (json_object_get(header, entry->name) || ak_streq(entry->name, "__metadata__"))
             return ak_fail_argument(diags, "the tensor name '%s' is taken", entry->name);
         if (json_object_set_new(header, entry->name, describe(&entry->type, offset)) != 0)
-            return ak_fail_argument(diags, "the tensor name '%s' is not UTF-8", entry->name);
+            return ak_json_is_utf8(entry->name)
+                       ? ak_fail_memory(diags)
+                       : ak_fail_argument(diags, "the tensor name '%s' is not UTF-8", entry->name);
         offset += anekit_type_bytes(&entry->type);
     }
     return ANEKIT_OK;
@@ -64,7 +69,7 @@ anekit_status ak_safetensors_begin(ak_safetensors_writer *writer, ak_draft *draf
     }
     json_t *header = json_object();
     anekit_status status = header ? fill_header(header, layout, diags) : ak_fail_memory(diags);
-    char *text = status == ANEKIT_OK ? json_dumps(header, JSON_COMPACT) : NULL;
+    char *text = status == ANEKIT_OK ? ak_json_write(header, JSON_COMPACT) : NULL;
     json_decref(header);
     AK_TRY(status);
     if (!text)

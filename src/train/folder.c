@@ -1,6 +1,7 @@
 #include "train/folder.h"
 
 #include "base/text.h"
+#include "formats/json_read.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -206,11 +207,13 @@ anekit_status ak_run_put_json(ak_run_folder *folder, const char *relative, json_
                               anekit_diags *diags)
 {
     /* Fifteen digits keep 1e-05 as it was written, where they lose nothing. */
-    char *text = value ? json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) : NULL;
-    json_t *read_back = text ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
+    char *text = value ? ak_json_write(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) : NULL;
+    json_t *read_back = NULL;
+    if (text)
+        (void)ak_json_read(text, strlen(text), AK_JSON_ALLOW_NUL, &read_back, NULL);
     if (text && !json_equal(value, read_back)) {
         free(text);
-        text = json_dumps(value, JSON_INDENT(2));
+        text = ak_json_write(value, JSON_INDENT(2));
     }
     json_decref(read_back);
     json_decref(value);

@@ -1,6 +1,7 @@
 /* JSON Lines: each is a document, a prompt with its completion, or a conversation. */
 #include "train/intake.h"
 
+#include "formats/json_read.h"
 #include "llm/chat/chat.h"
 
 #include <stdlib.h>
@@ -177,7 +178,7 @@ static anekit_status read_conversation(record_reader *reader, const json_t *reco
         first_answer += ak_streq(messages[i].role, "assistant");
     json_t *tools = json_object_get(record, "tools");
     json_t *variables = json_is_array(tools) ? json_pack("{sO}", "tools", tools) : NULL;
-    char *variables_text = variables ? json_dumps(variables, 0) : NULL;
+    char *variables_text = variables ? ak_json_write(variables, 0) : NULL;
     json_decref(variables);
     if (json_is_array(tools) && !variables_text)
         return ak_fail_memory(reader->diags);

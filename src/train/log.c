@@ -1,6 +1,8 @@
 /* The log of updates, and its plot. Neither holds a time, so a resumed run gives the same bytes. */
 #include "train/trainer.h"
 
+#include "formats/json_read.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -48,7 +50,7 @@ anekit_status ak_log_append(anekit_trainer *trainer, anekit_diags *diags)
                               finite_or_absent(u->gradient_norm), "tokens", (json_int_t)u->tokens,
                               "initial_eval_loss", finite_or_absent(u->initial_eval_loss),
                               "eval_loss", finite_or_absent(u->eval_loss));
-    char *line = entry ? json_dumps(entry, JSON_REAL_PRECISION(7)) : NULL;
+    char *line = entry ? ak_json_write(entry, JSON_REAL_PRECISION(7)) : NULL;
     json_decref(entry);
     if (!line)
         return ak_fail_memory(diags);
@@ -105,7 +107,8 @@ static void read_log(plot *p, FILE *log)
 {
     char line[512];
     while (fgets(line, sizeof line, log)) {
-        json_t *entry = json_loads(line, 0, NULL);
+        json_t *entry;
+        (void)ak_json_read(line, strlen(line), 0, &entry, NULL);
         double step = json_number_value(json_object_get(entry, "step"));
         add_point(p, &p->training, step, json_object_get(entry, "loss"));
         add_point(p, &p->held_out, step, json_object_get(entry, "eval_loss"));

@@ -1,4 +1,5 @@
 /* The meetings of a data-parallel run. */
+#include "formats/json_read.h"
 #include "train/checksum.h"
 #include "train/trainer.h"
 
@@ -76,7 +77,7 @@ anekit_status ak_peers_agree(anekit_trainer *trainer, anekit_diags *diags)
     if (trainer->peers.count == 1)
         return ANEKIT_OK;
     json_t *identity = ak_identity_create(trainer);
-    char *text = identity ? json_dumps(identity, 0) : NULL;
+    char *text = identity ? ak_json_write(identity, 0) : NULL;
     json_decref(identity);
     if (!text)
         return ak_fail_memory(diags);

@@ -1,5 +1,6 @@
 /* Messages as JSON. */
 #include "base/text.h"
+#include "formats/json_read.h"
 #include "llm/chat/chat.h"
 
 #include <stdlib.h>
@@ -34,7 +35,7 @@ static bool copy_extra(const json_t *item, ak_arena *arena, const char **out)
     json_t *rest = json_copy((json_t *)item);
     json_object_del(rest, "role");
     json_object_del(rest, "content");
-    char *text = json_dumps(rest, JSON_COMPACT);
+    char *text = ak_json_write(rest, JSON_COMPACT);
     *out = text ? ak_arena_strdup(arena, text) : NULL;
     free(text);
     json_decref(rest);

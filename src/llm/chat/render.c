@@ -38,8 +38,9 @@ static void add_json(ak_jinja *j, job *work, ak_jvalue *dict, const char *text, 
 {
     if (!text)
         return;
-    if (ak_json_parse(text, strlen(text), NULL, 1, &work->json, j->diags) != ANEKIT_OK ||
-        !json_is_object(work->json))
+    if (ak_json_parse(text, strlen(text), NULL, 1, &work->json, j->diags) == ANEKIT_ERROR_MEMORY)
+        ak_jinja_stop(j, ANEKIT_ERROR_MEMORY, "out-of-memory", "cannot render the chat template");
+    if (!json_is_object(work->json))
         ak_jinja_stop(j, ANEKIT_ERROR_ARGUMENT, "bad-argument", "%s must be a JSON object",
                       origin ? "a message's `extra`" : "`variables`");
     copy_entries(j, dict, ak_jfrom_json(j, work->json, origin));

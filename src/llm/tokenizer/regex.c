@@ -151,6 +151,8 @@ static anekit_status compile(const char *pattern, size_t length, uint32_t option
     PCRE2_SIZE offset;
     *out = pcre2_compile((PCRE2_SPTR)pattern, length, options, &error, &offset, context);
     pcre2_compile_context_free(context);
+    if (!*out && error == PCRE2_ERROR_HEAP_FAILED)
+        return ak_fail_memory(diags);
     if (!*out) {
         PCRE2_UCHAR message[160];
         pcre2_get_error_message(error, message, sizeof message);

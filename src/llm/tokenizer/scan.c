@@ -1,5 +1,7 @@
 #include "llm/tokenizer/loader.h"
 
+#include "formats/json_read.h"
+
 #include <stdlib.h>
 
 /* Ids may have gaps, but a small file must not ask for a large table. */
@@ -118,20 +120,22 @@ anekit_status ak_loader_parse(ak_loader *loader, json_t **out)
         }
     }
     ak_text_append(&rest, text + at, size - at);
-    json_error_t error;
-    *out = json_loadb(ak_text_string(&rest), rest.length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL,
-                      &error);
-    bool failed = rest.failed;
+    ak_json_error error;
+    *out = NULL;
+    anekit_status status = rest.failed
+                               ? ANEKIT_ERROR_MEMORY
+                               : ak_json_read(ak_text_string(&rest), rest.length,
+                                              AK_JSON_UNIQUE_KEYS | AK_JSON_ALLOW_NUL, out, &error);
     ak_text_free(&rest);
-    if (failed || *out)
-        return failed ? ak_fail_memory(loader->diags) : ANEKIT_OK;
-    size_t offset = start + (size_t)error.position;
+    if (status != ANEKIT_ERROR_INVALID)
+        return status == ANEKIT_OK ? status : ak_fail_memory(loader->diags);
+    size_t offset = start + error.offset;
     for (size_t i = 0; i < AK_COUNT(cuts); i++)
         if (cuts[i].start < cuts[i].end && offset > cuts[i].start)
             offset += cuts[i].end - cuts[i].start - 1;
-    if (offset >= size && json_error_code(&error) == json_error_premature_end_of_input)
+    if (offset >= size)
         return fail_at(loader, offset, "the file ends too early; was its download cut short?");
-    return fail_at(loader, offset, "this is not JSON: %s", error.text);
+    return fail_at(loader, offset, "this is not JSON: %s", error.cause);
 }
 
 /* The code unit of "\uXXXX", which it steps over; -1 if there is none. */

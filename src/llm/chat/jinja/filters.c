@@ -112,9 +112,7 @@ static ak_jvalue read_number(ak_jinja *j, ak_jvalue text)
     ak_jinja_spend(j, 20 + text.count);
     if (begin == text.count || text.bytes[begin] < '0' || text.bytes[begin] > '9')
         return AK_JNONE;
-    json_t *json = json_loadb(text.bytes + begin, text.count - begin, JSON_DECODE_ANY, NULL);
-    ak_jvalue number = ak_jfrom_json(j, json, 0);
-    json_decref(json);
+    ak_jvalue number = ak_jread_number(j, text.bytes + begin, text.count - begin);
     if (number.kind == AK_J_NONE || !is_negative)
         return number;
     return ak_jbinary(j, ak_jstring("*"), ak_jint(-1), number);

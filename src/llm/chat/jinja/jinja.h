@@ -124,6 +124,8 @@ void ak_jput(ak_jinja *j, ak_jvalue *dict, ak_jvalue key, ak_jvalue value);
 ak_jvalue *ak_jfind(ak_jinja *j, ak_jvalue dict, ak_jvalue key);
 /* Copies a JSON value, giving all its strings one origin. */
 ak_jvalue ak_jfrom_json(ak_jinja *j, const json_t *json, uint32_t origin);
+/* Text that starts with a digit. None if it is no JSON number. */
+ak_jvalue ak_jread_number(ak_jinja *j, const char *text, size_t length);
 ak_jvalue ak_jcopy_text(ak_jinja *j, const char *text, size_t length, uint32_t origin);
 
 bool ak_jtruth(ak_jvalue value);

@@ -1,5 +1,7 @@
 #include "llm/chat/jinja/tree.h"
 
+#include "formats/json_read.h"
+
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -56,6 +58,16 @@ static ak_jvalue read_strings(ak_jinja *j)
     return ak_jwritten(&out);
 }
 
+ak_jvalue ak_jread_number(ak_jinja *j, const char *text, size_t length)
+{
+    json_t *json;
+    if (ak_json_read(text, length, 0, &json, NULL) == ANEKIT_ERROR_MEMORY)
+        ak_jinja_stop(j, ANEKIT_ERROR_MEMORY, "out-of-memory", "out of memory");
+    ak_jvalue number = ak_jfrom_json(j, json, 0);
+    json_decref(json);
+    return number;
+}
+
 static ak_jvalue read_number(ak_jinja *j)
 {
     const char *text = j->source->text + j->offset;
@@ -72,12 +84,9 @@ static ak_jvalue read_number(ak_jinja *j)
     for (size_t i = 0, count = 0; i < length; i++)
         if (text[i] != '_')
             plain[count++] = text[i];
-    /* Unlike strtod, Jansson ignores the locale. */
-    json_t *json = json_loads(plain, JSON_DECODE_ANY, NULL);
-    if (!json)
+    ak_jvalue number = ak_jread_number(j, plain, strlen(plain));
+    if (number.kind == AK_J_NONE)
         ak_jinja_lack(j, "the number %.40s", plain);
-    ak_jvalue number = ak_jfrom_json(j, json, 0);
-    json_decref(json);
     j->offset += length;
     return number;
 }
