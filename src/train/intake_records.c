@@ -188,6 +188,8 @@ static anekit_status read_conversation(record_reader *reader, const json_t *reco
     anekit_status status =
         anekit_chat_render(vocabulary->chat, messages, count, &options, &chat, reader->diags);
     free(variables_text);
+    if (status == ANEKIT_ERROR_MEMORY)
+        return status;
     if (status != ANEKIT_OK)
         return fail_record(reader, "the chat template cannot take these messages");
     status = chat->answer_count > first_answer
