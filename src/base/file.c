@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -16,6 +17,13 @@ ak_path_kind ak_path_kind_of(const char *path)
     if (S_ISDIR(info.st_mode))
         return AK_PATH_FOLDER;
     return S_ISREG(info.st_mode) ? AK_PATH_FILE : AK_PATH_OTHER;
+}
+
+bool ak_folder_has(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    return folder && (size_t)snprintf(path, sizeof path, "%s/%s", folder, name) < sizeof path &&
+           ak_path_kind_of(path) != AK_PATH_MISSING;
 }
 
 static size_t trimmed_length(const char *path, size_t length)
@@ -94,6 +102,8 @@ static int create_parents(char *path)
 
 static anekit_status fail_write(anekit_diags *diags, const char *path, int error)
 {
+    if (error == ENOMEM)
+        return ak_fail_memory(diags);
     return ak_fail(diags, ANEKIT_ERROR_IO, "cannot-write", AK_IN_FILE(path), "cannot write: %s",
                    strerror(error));
 }
@@ -110,6 +120,8 @@ anekit_status ak_folder_create(const char *path, anekit_diags *diags)
     char *folder = ak_path_join(&arena, path, "");
     int error = folder ? create_parents(folder) : ENOMEM;
     ak_arena_free(&arena);
+    if (error == ENOMEM)
+        return ak_fail_memory(diags);
     if (error)
         return ak_fail(diags, ANEKIT_ERROR_IO, "cannot-write", AK_IN_FILE(path),
                        "cannot create the folder: %s", strerror(error));

@@ -16,6 +16,9 @@ typedef enum ak_path_kind {
 
 /* Follows symbolic links. */
 ak_path_kind ak_path_kind_of(const char *path);
+/* Whether anything of that name is in the folder. It allocates nothing, so it cannot mistake a lack
+ * of memory for a missing file. */
+bool ak_folder_has(const char *folder, const char *name);
 
 /* These three accept NULL for a path, and return NULL then or when memory has run out. */
 char *ak_path_join(ak_arena *arena, const char *folder, const char *name);

@@ -48,12 +48,6 @@ static bool looks_like_zip(const ak_storage *file)
     return file->size_bytes >= 4 && memcmp(file->data, "PK\3\4", 4) == 0;
 }
 
-static bool has(ak_arena *arena, const char *folder, const char *name)
-{
-    const char *path = ak_path_join(arena, folder, name);
-    return path && ak_path_kind_of(path) != AK_PATH_MISSING;
-}
-
 static anekit_status load_file(ak_arena *arena, const char *path,
                                const anekit_load_options *options, ak_module **out,
                                anekit_diags *diags)
@@ -63,7 +57,7 @@ static anekit_status load_file(ak_arena *arena, const char *path,
         return ak_fail_memory(diags);
     const char *slash = strrchr(path, '/');
     file.is_in_bundle = ak_streq(slash ? slash + 1 : path, AK_BUNDLE_TEXT) &&
-                        has(arena, file.folder, AK_BUNDLE_DESCRIPTION);
+                        ak_folder_has(file.folder, AK_BUNDLE_DESCRIPTION);
     AK_TRY(ak_storage_map_file(path, &file.text, diags));
     anekit_status status;
     if (looks_like_zip(file.text))
@@ -82,17 +76,17 @@ static anekit_status load_folder(ak_arena *arena, const char *path,
                                  const anekit_load_options *options, ak_module **out,
                                  anekit_diags *diags)
 {
-    if (has(arena, path, AK_BUNDLE_TEXT))
+    if (ak_folder_has(path, AK_BUNDLE_TEXT))
         return load_file(arena, ak_path_join(arena, path, AK_BUNDLE_TEXT), options, out, diags);
-    if (has(arena, path, "Manifest.json") || ak_path_ends_with(path, ".mlpackage"))
+    if (ak_folder_has(path, "Manifest.json") || ak_path_ends_with(path, ".mlpackage"))
         return ak_package_load(path, options, out, diags);
-    if (has(arena, path, "model.espresso.net")) {
+    if (ak_folder_has(path, "model.espresso.net")) {
         return ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, "neural-network", AK_IN_FILE(path),
                        "this bundle is in the old neural network format (model.espresso.net), not "
                        "an ML program with a model.mil; convert the source model again with "
                        "coremltools and convert_to=\"mlprogram\"");
     }
-    if (has(arena, path, "model0"))
+    if (ak_folder_has(path, "model0"))
         return ak_pipeline_load_bundle(path, options, out, diags);
     return ak_fail(diags, ANEKIT_ERROR_INVALID, "not-a-model", AK_IN_FILE(path),
                    "this folder has neither the model.mil of an .mlmodelc nor the Manifest.json of "

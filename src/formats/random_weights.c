@@ -196,6 +196,8 @@ static ak_storage *make_blob(filler *state, const ak_value *value, const blob_ke
     ak_builder *builder = state->builder;
     ak_storage *storage = NULL;
     ak_tensor tensor = value->tensor;
+    if (!ak_builder_ok(builder))
+        return NULL;
     if (!ak_builder_note(builder, ak_storage_alloc(ak_bytes(&tensor), "a random weight", &storage,
                                                    builder->diags))) {
         ak_diags_add_context(builder->diags, &value->loc, "%s", ak_tensor_text(&tensor).text);

@@ -151,7 +151,8 @@ static ak_storage *aligned_copy(ak_weights *weights, const void *data, size_t si
     ak_storage *copy = ak_map_get(&weights->copies, key, sizeof key);
     if (copy)
         return copy;
-    if (!ak_builder_note(
+    if (!ak_builder_ok(builder) ||
+        !ak_builder_note(
             builder, ak_storage_alloc(size_bytes, "an unaligned weight", &copy, builder->diags)))
         return NULL;
     memcpy(copy->data, data, size_bytes);

@@ -33,8 +33,7 @@ const char *ak_run_path(ak_run_folder *folder, const char *relative)
 
 bool ak_run_has(ak_run_folder *folder, const char *relative)
 {
-    const char *path = ak_run_path(folder, relative);
-    return path && ak_path_kind_of(path) != AK_PATH_MISSING;
+    return ak_folder_has(folder->path, relative);
 }
 
 void ak_run_remove(ak_run_folder *folder, const char *relative)

@@ -61,6 +61,8 @@ anekit_status ak_log_append(anekit_trainer *trainer, anekit_diags *diags)
     free(line);
     if (is_written)
         return ANEKIT_OK;
+    if (error == ENOMEM)
+        return ak_fail_memory(diags);
     return ak_fail(diags, ANEKIT_ERROR_IO, "cannot-write",
                    AK_IN_FILE(ak_run_path(&trainer->folder, AK_TRAIN_LOG)), "cannot write: %s",
                    strerror(error));

@@ -74,11 +74,7 @@ anekit_status ak_vocabulary_need_tokenizer(ak_vocabulary *vocabulary, anekit_dia
 {
     if (vocabulary->tokenizer)
         return ANEKIT_OK;
-    ak_arena arena = {0};
-    const char *path = ak_path_join(&arena, vocabulary->folder, "tokenizer.json");
-    bool is_missing = path && ak_path_kind_of(path) == AK_PATH_MISSING;
-    ak_arena_free(&arena);
-    if (is_missing)
+    if (!ak_folder_has(vocabulary->folder, "tokenizer.json"))
         return invent_tokenizer(vocabulary, diags);
     AK_TRY(anekit_tokenizer_load(vocabulary->folder, &vocabulary->tokenizer, diags));
     return find_end_token(vocabulary, diags);

@@ -156,7 +156,8 @@ static ak_value *table(ak_net *net, const char *name, const float *values, int64
 {
     anekit_type type = {net->dtype, 2, {rows, columns}};
     void *data;
-    if (!ak_builder_note(net->builder, ak_memory_alloc(anekit_type_bytes(&type), name, &data,
+    if (!ak_builder_ok(net->builder) ||
+        !ak_builder_note(net->builder, ak_memory_alloc(anekit_type_bytes(&type), name, &data,
                                                        net->builder->diags)))
         return NULL;
     ak_convert(net->dtype, data, ANEKIT_FP32, values, anekit_type_count(&type));
