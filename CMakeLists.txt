@@ -94,7 +94,7 @@ endif()
 if(ANEKIT_BUILD_BENCH AND EXISTS "${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt")
   add_subdirectory(bench)
 endif()
-if(ANEKIT_BUILD_FUZZ)
+if(ANEKIT_BUILD_FUZZ OR (ANEKIT_BUILD_TESTS AND NOT APPLE)) # its linker has no --wrap
   add_subdirectory(fuzz)
 endif()
 

@@ -1,5 +1,5 @@
 /* Mutations that keep MIL text well-formed, so that they reach inference and the kernels. */
-#include "fuzz.h"
+#include "mutate.h"
 
 #include "base/random.h"
 #include "base/text.h"
@@ -157,7 +157,7 @@ static void change_op(editor *e, span word)
     }
 }
 
-static void mutate_word(editor *e)
+static void change_word(editor *e)
 {
     static const word_kind odds[] = {NUMBER, NUMBER, NUMBER, NUMBER, NUMBER,
                                      DTYPE,  OP,     TRUTH,  OPERAND};
@@ -216,6 +216,10 @@ static const char *const grafts[] = {
     "reduce_sum(x = $, axes = tensor<int32, [1]>([#]), keep_dims = bool(true))",
     "reduce_max(x = $, axes = tensor<int32, [2]>([#, #]))",
     "layer_norm(x = $, axes = tensor<int32, [1]>([#]))",
+    "argsort(x = $, axis = int32(#))",
+    "gelu(x = $)",
+    "linear(x = $, weight = @)",
+    "reduce_mean(x = $, axes = tensor<int32, [1]>([#]), keep_dims = bool(true))",
     "cumsum(x = $, axis = int32(#))",
     "conv(x = $, weight = @, pad_type = string(\"same\"))",
     ("max_pool(x = $, kernel_sizes = tensor<int32, [2]>([#, #]), "
@@ -263,7 +267,7 @@ static void graft(editor *e)
     ak_text_free(&text);
 }
 
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
+size_t mutate_mil(uint8_t *data, size_t size, size_t capacity, unsigned seed)
 {
     editor e = {(char *)data, size, capacity, seed};
     if (size == 0 || below(&e, 16) == 0)
@@ -271,6 +275,6 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     if (below(&e, 3) == 0)
         graft(&e);
     else
-        mutate_word(&e);
+        change_word(&e);
     return e.size;
 }

@@ -27,7 +27,8 @@ on_files() {
 tidy_file() {
     local output build=(-p build/bench)
     if [[ $1 == tests/double/* || $1 == src/probe/tracer/* || $1 == fuzz/* ]]; then
-        build=(-- -std=c11 -Iinclude -Isrc -Itests/double -Itests/unit -D_GNU_SOURCE)
+        build=(-- -std=c11 -Iinclude -Isrc -Itests/double -Itests/unit -Ifuzz -D_GNU_SOURCE
+            '-DFUZZ_ROOT="."')
     elif ! grep -qF "/$1\"" build/bench/compile_commands.json; then
         if [[ $1 != *_neon.c || ! -d /usr/aarch64-linux-gnu/include ]]; then
             echo "clang-tidy: skipped $1, which this machine does not build"

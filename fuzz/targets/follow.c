@@ -9,35 +9,11 @@
 
 /* A program with a larger tensor is only read, to keep each try quick. */
 #define MAX_ELEMENTS 20000
+/* And one with more elements in all is neither differentiated nor rewritten for a chip. */
+#define MAX_REWRITTEN_ELEMENTS 4000
 
 const anekit_load_options fuzz_load_options = {sizeof fuzz_load_options,
                                                ANEKIT_MISSING_WEIGHTS_RANDOM};
-
-void fuzz_require(bool holds, const char *promise, anekit_diags *diags)
-{
-    if (holds)
-        return;
-    (void)fprintf(stderr, "broken promise: %s\n%s", promise, anekit_diags_text(diags));
-    abort();
-}
-
-bool fuzz_succeeded(anekit_status status, anekit_diags *diags)
-{
-    fuzz_require(status == ANEKIT_OK || anekit_diags_text(diags)[0], "a failure has a message",
-                 diags);
-    for (size_t i = 0; i < anekit_diags_count(diags); i++)
-        fuzz_require(!ak_streq(anekit_diags_at(diags, i)->code, "internal"), "no internal error",
-                     diags);
-    anekit_diags_clear(diags);
-    return status == ANEKIT_OK;
-}
-
-void fuzz_write(const char *name, const uint8_t *data, size_t size)
-{
-    FILE *file = fopen(name, "wb");
-    fuzz_require(file && fwrite(data, 1, size, file) == size && fclose(file) == 0,
-                 "the current folder is writable", NULL);
-}
 
 static void print_and_read_back(const anekit_module *module, anekit_diags *diags)
 {
@@ -58,6 +34,7 @@ static void print_and_read_back(const anekit_module *module, anekit_diags *diags
 
 typedef struct survey {
     bool is_large, has_loop, is_random;
+    uint64_t elements;
 } survey;
 
 static anekit_status survey_op(void *context, const ak_op *op)
@@ -65,8 +42,11 @@ static anekit_status survey_op(void *context, const ak_op *op)
     survey *found = context;
     found->has_loop |= op->def->op_class == AK_CLASS_LOOP;
     found->is_random |= op->def->op_class == AK_CLASS_IMPURE;
-    for (size_t i = 0; i < op->result_count; i++)
-        found->is_large |= anekit_type_count(&op->results[i]->tensor.type) > MAX_ELEMENTS;
+    for (size_t i = 0; i < op->result_count; i++) {
+        size_t count = anekit_type_count(&op->results[i]->tensor.type);
+        found->is_large |= count > MAX_ELEMENTS;
+        found->elements += count;
+    }
     return ANEKIT_OK;
 }
 
@@ -97,13 +77,12 @@ static bool fill_inputs(const anekit_program *program, anekit_request *request, 
 static anekit_request *run_on(const char *name, const anekit_module *module, bool compile_only,
                               anekit_diags *diags)
 {
-    const anekit_device_options options = {sizeof options, .threads = 1};
-    anekit_device *device = NULL;
+    const anekit_compile_options options = {sizeof options, .fallback = "cpu"};
+    anekit_device *device = fuzz_device(name);
     anekit_program *program = NULL;
     anekit_request *request = NULL;
     bool ran =
-        fuzz_succeeded(anekit_device_open(name, &options, &device, diags), diags) &&
-        fuzz_succeeded(anekit_device_compile(device, module, NULL, &program, diags), diags) &&
+        fuzz_succeeded(anekit_device_compile(device, module, &options, &program, diags), diags) &&
         !compile_only && fuzz_succeeded(anekit_request_create(program, &request, diags), diags) &&
         fill_inputs(program, request, diags) &&
         fuzz_succeeded(anekit_request_run(request, diags), diags);
@@ -150,19 +129,43 @@ static void run_on_both(const anekit_module *module, const survey *found, anekit
     anekit_request_destroy(cpu);
 }
 
-void fuzz_follow(anekit_module *module, anekit_diags *diags)
+static survey survey_module(const anekit_module *module, anekit_diags *diags)
 {
     const ak_func *func = NULL;
     survey found = {0};
     if (fuzz_succeeded(ak_module_find(module, NULL, &func, diags), diags))
         (void)ak_block_walk(func->body, survey_op, &found);
-    if (func && !found.is_large) {
+    found.is_large |= !func;
+    return found;
+}
+
+static void differentiate(const anekit_module *module, anekit_diags *diags)
+{
+    anekit_module *gradients = NULL;
+    if (fuzz_succeeded(anekit_module_gradients(module, NULL, &gradients, diags), diags)) {
+        survey found = survey_module(gradients, diags);
+        if (!found.is_large)
+            anekit_request_destroy(run_on("cpu", gradients, found.has_loop, diags));
+    }
+    anekit_module_destroy(gradients);
+}
+
+void fuzz_follow(anekit_module *module, anekit_diags *diags)
+{
+    survey found = survey_module(module, diags);
+    if (!found.is_large) {
         print_and_read_back(module, diags);
         const anekit_check_options options = {sizeof options, .chip = "m1"};
         anekit_report *report = NULL;
         fuzz_succeeded(anekit_module_check(module, &options, &report, diags), diags);
         anekit_report_destroy(report);
         run_on_both(module, &found, diags);
+    }
+    if (!found.is_large && found.elements <= MAX_REWRITTEN_ELEMENTS) {
+        differentiate(module, diags);
+        const char *chip =
+            fuzz_hash(&found.elements, sizeof found.elements) % 2 ? "sim:m1" : "sim:m4";
+        anekit_request_destroy(run_on(chip, module, found.has_loop, diags));
     }
     anekit_module_destroy(module);
 }

@@ -26,9 +26,8 @@ ak_op *__wrap_ak_builder_append(ak_builder *builder, const ak_op_spec *spec)
     return __real_ak_builder_append(builder, &loose);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_mil(const uint8_t *data, size_t size, anekit_diags *diags)
 {
-    anekit_diags *diags = anekit_diags_create();
     anekit_module *module = NULL;
     for (int attempt = 0; attempt < 2 && !module; attempt++) {
         ignores_declared_types = attempt > 0;
@@ -39,6 +38,4 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ignores_declared_types = false;
     if (module)
         fuzz_follow(module, diags);
-    anekit_diags_destroy(diags);
-    return 0;
 }

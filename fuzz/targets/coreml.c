@@ -1,12 +1,23 @@
-/* A weight file. Its last byte chooses the type that the program expects at offset 64. */
+/* The binary parts of a Core ML model. */
 #include "fuzz.h"
 
 #include <stdio.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+/* The protobuf Model of a package. */
+void fuzz_package(const uint8_t *data, size_t size, anekit_diags *diags)
+{
+    anekit_module *module = NULL;
+    fuzz_write("input.mlmodel", data, size);
+    if (fuzz_succeeded(anekit_module_load("input.mlmodel", &fuzz_load_options, &module, diags),
+                       diags))
+        fuzz_follow(module, diags);
+}
+
+/* A weight file. Its last byte chooses the type that the program expects at offset 64. */
+void fuzz_blob(const uint8_t *data, size_t size, anekit_diags *diags)
 {
     if (size == 0)
-        return 0;
+        return;
     const char *dtype = anekit_dtype_name((anekit_dtype)(1 + data[size - 1] % ANEKIT_UINT64));
     char text[512];
     int length = snprintf(text, sizeof text,
@@ -15,11 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                           "path = string(\"@model_path/input.bin\"), offset = uint64(64)))];"
                           "} -> (w); }",
                           dtype, dtype);
-    anekit_diags *diags = anekit_diags_create();
     anekit_module *module = NULL;
     fuzz_write("input.bin", data, size);
     if (fuzz_succeeded(anekit_module_parse(text, (size_t)length, ".", NULL, &module, diags), diags))
         fuzz_follow(module, diags);
-    anekit_diags_destroy(diags);
-    return 0;
 }
