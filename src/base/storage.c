@@ -1,5 +1,7 @@
 #include "base/storage.h"
 
+#include "base/read_once.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -75,10 +77,14 @@ anekit_status ak_storage_map_file(const char *path, ak_storage **out, anekit_dia
 
 void ak_storage_drop_pages(const ak_storage *storage, const void *data, size_t size_bytes)
 {
-    if (!storage || !storage->is_mapped_file)
+    if (!storage)
         return;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t offset = (size_t)((const char *)data - (const char *)storage->data);
+    if (!storage->is_mapped_file) {
+        ak_read_once_drop(storage, offset, size_bytes);
+        return;
+    }
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t begin = offset / page * page, end = AK_MIN(offset + size_bytes, storage->size_bytes);
     if (begin < end)
         madvise((char *)storage->data + begin, end - begin, MADV_DONTNEED);

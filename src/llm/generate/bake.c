@@ -1,6 +1,7 @@
 /* Converting, scaling and quantizing matrices, and making constants of them. */
 #include "base/fp16.h"
 #include "base/pool.h"
+#include "base/read_once.h"
 #include "llm/generate/source.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@ enum {
     INT8_BLOCK = 64,
     GREATEST_WEIGHT = 32768,
     ROWS_PER_TASK = 16,
+    TASKS_PER_DROP = 64,
 };
 
 typedef struct bake_job {
@@ -54,6 +56,19 @@ static void quantize(const float *values, size_t count, const ak_baked *to, size
     }
 }
 
+/* The head can be a quarter of a model, which is too much to keep mapped until its end. */
+static void drop_rows_before(const bake_job *job, size_t task)
+{
+    if (job->param->is_transposed || task == 0 || task % TASKS_PER_DROP)
+        return;
+    const ak_llm_tensor *from = job->from;
+    size_t task_bytes =
+        ROWS_PER_TASK * (size_t)job->param->inputs * anekit_dtype_bits(from->type.dtype) / 8;
+    ak_storage_drop_pages(from->storage,
+                          (const char *)from->data + (task - TASKS_PER_DROP) * task_bytes,
+                          TASKS_PER_DROP * task_bytes);
+}
+
 static void bake_rows(void *context, size_t task, int worker)
 {
     const bake_job *job = context;
@@ -63,6 +78,7 @@ static void bake_rows(void *context, size_t task, int worker)
     size_t total = count * inputs;
     float *rows = job->rows + (size_t)worker * ROWS_PER_TASK * inputs;
     float factor = job->factor;
+    drop_rows_before(job, task);
     if (job->param->is_transposed)
         for (size_t i = 0; i < inputs; i++)
             for (size_t row = 0; row < count; row++)
@@ -83,12 +99,13 @@ static void bake_rows(void *context, size_t task, int worker)
         quantize(rows + block * size, size, to, first * blocks + block);
 }
 
-static anekit_status allocate(ak_llm_tensor *tensor, anekit_diags *diags)
+/* The CPU packs a matrix once for all of its programs, and a chip reads it for each. */
+static anekit_status allocate(ak_llm_tensor *tensor, bool is_for_chip, anekit_diags *diags)
 {
     if (tensor->type.rank == 0)
         return ANEKIT_OK;
-    AK_TRY(ak_storage_alloc(anekit_type_bytes(&tensor->type), "a converted weight",
-                            &tensor->storage, diags));
+    AK_TRY((is_for_chip ? ak_storage_alloc : ak_read_once_alloc)(
+        anekit_type_bytes(&tensor->type), "a converted weight", &tensor->storage, diags));
     tensor->data = tensor->storage->data;
     return ANEKIT_OK;
 }
@@ -114,8 +131,8 @@ static anekit_status run_job(bake_job *job, ak_pool *pool, float *peak, anekit_d
 static anekit_status convert(bake_job *job, ak_product_scales *scales, ak_pool *pool,
                              anekit_diags *diags)
 {
-    AK_TRY(allocate(&job->to->values, diags));
-    AK_TRY(allocate(&job->to->steps, diags));
+    AK_TRY(allocate(&job->to->values, scales != NULL, diags));
+    AK_TRY(allocate(&job->to->steps, scales != NULL, diags));
     float peak;
     job->factor = scales ? (float)(scales->sums / scales->input) : 1;
     AK_TRY(run_job(job, pool, &peak, diags));

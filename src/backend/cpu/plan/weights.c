@@ -1,6 +1,7 @@
 #include "backend/cpu/plan/weights.h"
 
 #include "base/map.h"
+#include "base/read_once.h"
 
 #include <stdlib.h>
 
@@ -150,6 +151,15 @@ void ak_weight_cache_free(ak_weight_cache *cache)
     free(cache->buckets);
 }
 
+static anekit_status make(ak_weight *weight, const ak_recipe *recipe, anekit_diags *diags)
+{
+    for (size_t i = 0; i < weight->owner_count; i++)
+        if (ak_read_once_is_spent(weight->owners[i]))
+            return ak_fail(diags, ANEKIT_ERROR_UNSUPPORTED, "unsupported", NULL,
+                           "a weight that was given up once packed is needed in a second form");
+    return recipe->make(recipe, &weight->prepared, diags);
+}
+
 anekit_status ak_weight_acquire(ak_weight_cache *cache, const ak_recipe *recipe, ak_weight **out,
                                 anekit_diags *diags)
 {
@@ -169,7 +179,7 @@ anekit_status ak_weight_acquire(ak_weight_cache *cache, const ak_recipe *recipe,
     pthread_mutex_lock(&cache->lock);
     ak_weight **link = find(cache, fresh);
     if (!*link)
-        status = recipe->make(recipe, &fresh->prepared, diags);
+        status = make(fresh, recipe, diags);
     if (!*link && status == ANEKIT_OK) {
         drop_pages(recipe->source, 0);
         *link = fresh;
