@@ -1,7 +1,7 @@
 /* Products of a few rows, which are bound by reading b: it is widened in registers. */
 
 #define STREAM_VECTORS 8 /* independent sums that hide the latency of two multiply-add units */
-#define STREAM_AHEAD_BYTES 3072 /* in flight over all panels: about latency times bandwidth */
+#define STREAM_AHEAD_BYTES 2560 /* in flight over all panels: about latency times bandwidth */
 #define DOT_ROWS 3
 #define DOT_COLUMNS 4
 
@@ -58,18 +58,27 @@ static void stream_add_offsets(const ak_few_rows *f, const ak_panels *b, int64_t
     }
 }
 
-/* Past `last`, the panel is repeated and its sums are dropped. */
+/* Panels `apart` from each other. Past `last`, the panel is repeated and its sums are dropped. */
 VF_INLINE void stream_group(ak_format format, int rows, int panels, const ak_few_rows *f,
-                            const ak_panels *b, int64_t first, int64_t last)
+                            const ak_panels *b, int64_t first, int64_t apart, int64_t last)
 {
     const bool scaled = format >= AK_FORMAT_INT8;
     const int pair = format == AK_FORMAT_INT4 ? 2 : 1;
     const int64_t block_depth = scaled ? b->block_depth : f->depth;
     const char *data[STREAM_VECTORS / TILE_VECTORS];
+    const float *scales[STREAM_VECTORS / TILE_VECTORS];
     VF_UNROLL
-    for (int p = 0; p < panels; p++)
-        data[p] = b->data + AK_MIN(first + p, last) * b->panel_bytes;
+    for (int p = 0; p < panels; p++) {
+        int64_t panel = AK_MIN(first + p * apart, last);
+        data[p] = b->data + panel * b->panel_bytes;
+        scales[p] = scaled ? b->scale + panel * b->blocks * b->width : NULL;
+    }
     for (int64_t block = 0, k = 0, at = 0; k < f->depth; block++) {
+        VF_UNROLL
+        for (int v = 0; v < panels * TILE_VECTORS; v++)
+            if (scaled && v % TILE_VECTORS * VF_LANES * sizeof(float) % CACHE_LINE == 0)
+                prefetch(scales[v / TILE_VECTORS],
+                         ((block + 1) * b->width + v % TILE_VECTORS * VF_LANES) * 4);
         stream_sums sums;
         VF_UNROLL
         for (int r = 0; r < rows; r++) {
@@ -83,15 +92,14 @@ VF_INLINE void stream_group(ak_format format, int rows, int panels, const ak_few
                 stream_step(format, rows, panels, f->a + k + 1, f->a_stride, data, at, true, sums);
             at += b->step_bytes;
         }
-        float *c = f->c;
         const int64_t c_stride = f->c_stride;
         VF_UNROLL
-        for (int v = 0; v < panels * TILE_VECTORS; v++, c += VF_LANES) {
-            if (first + v / TILE_VECTORS > last)
+        for (int v = 0; v < panels * TILE_VECTORS; v++) {
+            const int p = v / TILE_VECTORS, column = v % TILE_VECTORS * VF_LANES;
+            if (first + p * apart > last)
                 continue;
-            int64_t row = (first + v / TILE_VECTORS) * b->blocks + block;
-            vf scale = scaled ? vf_load(b->scale + row * b->width + v % TILE_VECTORS * VF_LANES)
-                              : vf_splat(1);
+            float *c = f->c + p * apart * PANEL_WIDTH + column;
+            vf scale = scaled ? vf_load(scales[p] + block * b->width + column) : vf_splat(1);
             VF_UNROLL
             for (int r = 0; r < rows; r++)
                 vf_store(c + r * c_stride, vf_fma(sums[r][v], scale, vf_load(c + r * c_stride)));
@@ -103,9 +111,14 @@ VF_INLINE void stream_rows(ak_format format, int rows, ak_few_rows f, const ak_p
                            int64_t first, int64_t count)
 {
     const int panels = AK_MAX(1, STREAM_VECTORS / TILE_VECTORS / rows);
-    for (int64_t panel = first; panel < first + count; panel += panels) {
-        stream_group(format, rows, panels, &f, b, panel, first + count - 1);
-        f.c += panels * PANEL_WIDTH;
+    /* Where each panel follows the last in memory, each stream takes a run of them, so that what it
+     * fetches beyond one panel's end is the start of its next. */
+    const bool in_runs = b->panel_bytes > b->step_bytes;
+    const int64_t groups = ak_ceil_div(count, panels), step = in_runs ? 1 : panels;
+    for (int64_t group = 0; group < groups; group++) {
+        stream_group(format, rows, panels, &f, b, first + group * step, in_runs ? groups : 1,
+                     first + count - 1);
+        f.c += step * PANEL_WIDTH;
     }
 }
 

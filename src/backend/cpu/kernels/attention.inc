@@ -9,6 +9,7 @@ enum {
     PANEL = 2 * VF_LANES,
     STRIP = 6,
     GROUP = 3,
+    KEYS_AHEAD = 8,
     FEW_QUERIES = VF_LANES > 4 ? VF_LANES + 1 : 4
 };
 

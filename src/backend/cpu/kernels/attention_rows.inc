@@ -8,6 +8,16 @@ VF_INLINE vf load_staged(bool is_half, const staged_rows *rows, ptrdiff_t at, si
     return count >= VF_LANES ? vf_load_fp16(halves) : vf_load_fp16_n(halves, count);
 }
 
+/* A cache comes from memory, in runs too short for the hardware to get ahead of. The row may lie
+ * outside it, so its address is not formed as a pointer. */
+VF_INLINE void fetch_row(const staged_rows *rows, size_t row, size_t length)
+{
+    const size_t size = rows->is_half ? sizeof(uint16_t) : sizeof(float);
+    const uintptr_t start = (uintptr_t)rows->data + row * (size_t)rows->stride * size;
+    for (size_t at = 0; at < length * size; at += 64)
+        __builtin_prefetch((const void *)(start + at)); // NOLINT(*-int-to-ptr)
+}
+
 /* The scores of a group of queries, as [query][key]. */
 VF_INLINE void score_keys(size_t group, bool is_half, const attention_state *s,
                           const float *queries)
@@ -20,6 +30,8 @@ VF_INLINE void score_keys(size_t group, bool is_half, const attention_state *s,
         VF_UNROLL
         for (size_t j = 0; j < width; j++) {
             rows[j] = (ptrdiff_t)AK_MIN(key + j, s->key_count - 1) * s->key.stride;
+            fetch_row(&s->key, key + j + KEYS_AHEAD, depth);
+            fetch_row(&s->value, key + j, s->block->value_depth);
             VF_UNROLL
             for (size_t q = 0; q < group; q++)
                 sums[q][j] = whole == depth
