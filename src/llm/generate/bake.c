@@ -253,9 +253,12 @@ anekit_value *ak_llm_vector_constant(ak_net *net, const ak_llm_source *source,
     void *values = malloc(anekit_type_bytes(&type));
     if (!values)
         return ak_builder_fail_memory(b);
+    const ak_llm_tensor *from = &source->weights.tensors[vector->index];
     for (size_t i = 0; i < (size_t)vector->outputs; i++)
-        ak_store(type.dtype, values, i,
-                 factor * element(&source->weights.tensors[vector->index], i));
+        ak_store(type.dtype, values, i, factor * element(from, i));
+    /* Reading a few bytes maps many pages on both sides of them. */
+    if (from->storage)
+        ak_storage_drop_pages(from->storage, from->storage->data, from->storage->size_bytes);
     anekit_value *constant = anekit_builder_constant(b, vector->port, &type, values);
     free(values);
     return constant;

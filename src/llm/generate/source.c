@@ -6,7 +6,7 @@
 
 enum {
     DEFAULT_CONTEXT = 2048,
-    LOOKUPS_PER_DROP = 32,
+    LOOKUPS_PER_DROP = 8,
     /* Positions are compared as floats on some devices. */
     MOST_CONTEXT = 1 << 24,
 };
@@ -67,17 +67,17 @@ void ak_llm_embed(const ak_llm_source *source, const int32_t *tokens, size_t fir
 {
     const ak_llm_param *table = ak_llm_param_find(&source->params, AK_NO_LAYER, AK_ROLE_EMBEDDING);
     const ak_llm_param *places = ak_llm_param_find(&source->params, AK_NO_LAYER, AK_ROLE_POSITIONS);
+    const ak_llm_tensor *tensor = &source->weights.tensors[table->index];
     size_t width = (size_t)table->inputs;
     memset(rows, 0, count * width * sizeof *rows);
     for (size_t i = 0; i < count; i++) {
         add_row(source, table, (size_t)tokens[i], rows + i * width);
         if (places)
             add_row(source, places, first + i, rows + i * width);
+        /* Each lookup maps the pages around its row, which in time is the whole table. */
+        if ((first + i) % LOOKUPS_PER_DROP == 0)
+            ak_storage_drop_pages(tensor->storage, tensor->data, anekit_type_bytes(&tensor->type));
     }
-    /* Each lookup maps the pages around its row, which in time is the whole table. */
-    const ak_llm_tensor *tensor = &source->weights.tensors[table->index];
-    if (count > 1 || first % LOOKUPS_PER_DROP == 0)
-        ak_storage_drop_pages(tensor->storage, tensor->data, anekit_type_bytes(&tensor->type));
 }
 
 anekit_status ak_llm_scales_init(ak_llm_scales *scales, const ak_llm_params *params,
