@@ -21,9 +21,10 @@ static bool is_pointwise(const ak_window *window)
 /* conv_quantized scales its weights on each run, which costs little beside the convolution. */
 static ak_cpu_view weight_of(ak_compiler *c)
 {
-    ak_cpu_view views[3] = {ak_argument(c, AK_CONV_WEIGHT)};
+    ak_cpu_view weight = ak_argument(c, AK_CONV_WEIGHT);
     if (!ak_op_is(c->op, "conv_quantized"))
-        return views[0];
+        return weight;
+    ak_cpu_view views[3] = {weight};
     for (int i = 1; i < 3; i++) {
         ak_cpu_view vector =
             ak_view_get(c, ak_op_arg(c->op, i == 1 ? "quant_scale" : "quant_bias"));
