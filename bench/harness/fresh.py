@@ -22,6 +22,7 @@ def peak_bytes() -> int:
 class Cost(NamedTuple):
     seconds: float
     peak_bytes: int  # by which the peak resident size rose
+    cpu_seconds: float
 
 
 baselines: list[int] = []
@@ -41,9 +42,9 @@ def peak_rise() -> int:
 def cost_here(work: Callable[[], object]) -> Cost:
     library.api()
     reset_peak()
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     work()
-    return Cost(time.perf_counter() - start, peak_rise())
+    return Cost(time.perf_counter() - start, peak_rise(), time.process_time() - cpu_start)
 
 
 def fresh_cost(work: Callable[[], object]) -> Cost:

@@ -32,6 +32,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "request_run": (c_int, c_void_p, c_void_p),
     "request_destroy": (None, c_void_p),
     "tokenizer_load": (c_int, c_char_p, OUT, c_void_p),
+    "tokenizer_encode": (c_int, c_void_p, c_char_p, c_size_t, c_void_p, OUT, c_void_p),
+    "module_check": (c_int, c_void_p, c_void_p, OUT, c_void_p),
+    "module_gradients": (c_int, c_void_p, c_void_p, OUT, c_void_p),
+    "llm_open": (c_int, c_void_p, c_char_p, c_void_p, OUT, c_void_p),
+    "llm_feed": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
+    "trainer_create": (c_int, c_void_p, c_char_p, c_char_p, c_void_p, OUT, c_void_p),
+    "trainer_step": (c_int, c_void_p, c_void_p, c_void_p),
     "buffer_write_floats": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
     "buffer_read_floats": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
 }

@@ -1,19 +1,33 @@
-"""Loading and compiling 30,000 ops, with the same for 3,000 as the peer"""
+"""Ten times the model, text or data, in CPU time and memory, with the usual size as the peer"""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+import ctypes
+import importlib
+import json
+import os
+import random
+import string
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from ctypes import c_double, c_size_t, c_uint64, c_void_p
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from harness import timing
 from harness.fresh import fresh_cost
-from harness.library import Model
+from harness.library import ROOT, Model, api, check, create, diags, open_device
 from harness.programs import program, random_floats, tensor
 from harness.table import Row, megabytes, seconds
 
+sys.path.insert(0, str(ROOT / "tests" / "cli"))
+tiny_models: Any = importlib.import_module("tiny_models")
+
 WIDTH = 16
 LIMIT = 12
+MOST_ROUNDS = 3
 LAYER = (
     "{row} a{i} = linear(weight = w{i}, x = {x});",
     "{row} b{i} = tanh(x = a{i});",
@@ -39,23 +53,127 @@ def network(op_count: int) -> AbstractContextManager[Path]:
     return program([f"{types['row']} x"], ops, weights)
 
 
-def load_and_compile(path: Path, threads: int) -> None:
-    with Model(path, threads):
-        pass
+def matrix(rows: int) -> AbstractContextManager[Path]:
+    ops = [f"{tensor([1, rows])} y = linear(weight = w, x = x);"]
+    return program([f"{tensor([1, 1024])} x"], ops, {"w": random_floats(0, rows, 1024)})
+
+
+def prose(size_bytes: int) -> str:
+    rng = random.Random(0)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=2 + i % 7)) for i in range(30_000)]
+    return " ".join(rng.choices(words, k=size_bytes // 6))
+
+
+@contextmanager
+def language_model(layers: int, text_bytes: int = 2000) -> Iterator[Path]:
+    """A folder that also holds the same text as `data.txt` and as `data.jsonl`."""
+    with tempfile.TemporaryDirectory(prefix="anekit-bench-") as name:
+        folder = tiny_models.write_tiny_model(name, num_hidden_layers=layers)
+        text = prose(text_bytes)
+        (folder / "data.txt").write_text(text)
+        with (folder / "data.jsonl").open("w") as file:
+            for start in range(0, len(text), 200):
+                pair = {"prompt": text[start : start + 20], "completion": text[start : start + 200]}
+                print(json.dumps(pair), file=file)
+        yield folder
+
+
+def load(path: Path) -> c_void_p:
+    return create("module_load", os.fsencode(path), None)
+
+
+def compile_on(device: str, path: Path) -> None:
+    Model(path, 1, device)
+
+
+def check_rules(path: Path) -> None:
+    create("module_check", load(path), None)
+
+
+def differentiate(path: Path) -> None:
+    create("module_gradients", load(path), None)
+
+
+def generate(folder: Path) -> None:
+    llm = create("llm_open", open_device("cpu", 1), os.fsencode(folder), None)
+    check(api().anekit_llm_feed(llm, (ctypes.c_int32 * 16)(), 16, diags()))
+
+
+def tokenize(folder: Path) -> None:
+    text = (folder / "data.txt").read_bytes()
+    create("tokenizer_encode", create("tokenizer_load", os.fsencode(folder)), text, len(text), None)
+
+
+class TrainOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("files", c_uint64 * 6),
+        ("steps", c_uint64),
+        ("epochs", c_double),
+        ("seq", c_size_t),
+        ("batch", c_size_t),
+    )
+
+
+def train(data: str, folder: Path) -> None:
+    options = TrainOptions(size=ctypes.sizeof(TrainOptions), steps=1, seq=32, batch=1)
+    paths = os.fsencode(folder), os.fsencode(folder / data)
+    trainer = create("trainer_create", open_device("cpu", 1), *paths, ctypes.byref(options))
+    check(api().anekit_trainer_step(trainer, None, diags()))
+
+
+# What makes the input, its usual size, and the work on it, which always includes loading it.
+Subject = tuple[
+    Callable[[int], AbstractContextManager[Path]], int, dict[str, Callable[[Path], None]]
+]
+SUBJECTS: list[Subject] = [
+    (
+        network,
+        3_000,
+        {
+            "3,000 ops, compile for cpu": partial(compile_on, "cpu"),
+            "3,000 ops, compile for sim": partial(compile_on, "sim:m4"),
+            "3,000 ops, check": check_rules,
+            "3,000 ops, gradients": differentiate,
+        },
+    ),
+    (matrix, 16384, {"64 MB of weights, compile": partial(compile_on, "cpu")}),
+    (
+        language_model,
+        24,
+        {"24 layers, read a prompt": generate, "24 layers, train": partial(train, "data.txt")},
+    ),
+    (
+        partial(language_model, 1),
+        1_000_000,
+        {
+            "1 MB of text, tokenize": tokenize,
+            "1 MB of text, train": partial(train, "data.txt"),
+            "1 MB of JSON Lines, train": partial(train, "data.jsonl"),
+        },
+    ),
+]
+
+
+def compare(name: str, large: Callable[[], None], small: Callable[[], None]) -> Iterator[Row]:
+    # In one process the small input would reuse the heap that the large one left behind.
+    count = min(timing.settings.rounds, MOST_ROUNDS)
+    rounds = [(fresh_cost(large), fresh_cost(small)) for _ in range(count)]
+    for what, field, show in (
+        ("time", "cpu_seconds", seconds),
+        ("memory", "peak_bytes", megabytes),
+    ):
+        many, few = ([getattr(costs[side], field) for costs in rounds] for side in (0, 1))
+        ratio = timing.median_ratio(many, few)
+        cells = show(median(many)), show(median(few))
+        yield Row(f"{name}: {what}", *cells, ratio, LIMIT, is_limit=True)
 
 
 def rows(threads: int) -> Iterator[Row]:
-    names = ("time to load and compile", "memory to load and compile")
-    if not any(map(timing.wanted, names)):
-        return
-    # In one process the small program would reuse the heap that the large one left behind.
-    with network(30_000) as large, network(3_000) as small:
-        rounds = [
-            [fresh_cost(partial(load_and_compile, path, threads)) for path in (large, small)]
-            for _ in range(timing.settings.rounds)
-        ]
-    for field, (name, show) in enumerate(zip(names, (seconds, megabytes), strict=True)):
-        many, few = ([costs[side][field] for costs in rounds] for side in (0, 1))
-        ratio = timing.median_ratio(many, few)
-        if timing.wanted(name):
-            yield Row(name, show(median(many)), show(median(few)), ratio, LIMIT, is_limit=True)
+    for make, size, works in SUBJECTS if threads == 1 else ():
+        names = list(filter(timing.wanted, works))
+        if not names:
+            continue
+        with make(10 * size) as large, make(size) as small:
+            for name in names:
+                yield from compare(name, partial(works[name], large), partial(works[name], small))

@@ -63,7 +63,8 @@ static void write_run(const uint8_t *data, size_t size)
                      ak_storage_map_file(CHECKPOINT_MODEL CHECKPOINT_TENSORS, &tensors, NULL) ==
                          ANEKIT_OK,
                  "a checkpoint can be copied", NULL);
-    fuzz_write("run" CHECKPOINT_TENSORS, tensors->data, tensors->size_bytes);
+    if (tensors)
+        fuzz_write("run" CHECKPOINT_TENSORS, tensors->data, tensors->size_bytes);
     fuzz_write("run/checkpoint/state.json", data, size);
     fuzz_write("run/train_log.jsonl", log, strlen(log));
     ak_storage_release(tensors);
