@@ -99,13 +99,13 @@ def command_line(binary: Path) -> set[str]:
 
 
 def json_keys(value: object, path: str = "") -> set[str]:
-    """The paths of all keys, such as `.findings[].rule`."""
+    """The paths of all keys, such as `.findings[].rule`. A key that is data becomes `*`."""
     if isinstance(value, list):
         return {key for item in value for key in json_keys(item, path + "[]")}
     if not isinstance(value, dict):
         return set()
-    inner = (json_keys(item, f"{path}.{key}") for key, item in value.items())
-    return {f"{path}.{key}" for key in value}.union(*inner)
+    items = [(f"{path}.{key if key.isidentifier() else '*'}", item) for key, item in value.items()]
+    return {key for inner, item in items for key in (inner, *json_keys(item, inner))}
 
 
 def output_keys(output: str) -> set[str]:
