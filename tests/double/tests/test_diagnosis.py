@@ -237,12 +237,14 @@ def test_an_interrupted_reduce_keeps_its_best(anekit, machine, tmp_path):
 
 @pytest.fixture
 def demo(anekit, machine, tmp_path):
-    """Runs a copy, since doctor leaves a report. It has fewer tokens, as the double is slow."""
+    """Runs a copy, since doctor leaves a report. It does less work, as the double is slow."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     model = tmp_path / "examples/models/feed-forward.mil"
     model.write_text(model.read_text().replace(", 1024]", ", 8]"))
     (tmp_path / "scripts").mkdir()
-    script = shutil.copy(ROOT / "scripts/demo.sh", tmp_path / "scripts")
+    shutil.copy(ROOT / "LICENSE", tmp_path)
+    script = Path(shutil.copy(ROOT / "scripts/demo.sh", tmp_path / "scripts"))
+    script.write_text(script.read_text().replace("--steps 600", "--steps 5"))
 
     def run(faults):
         environment = os.environ | machine(faults) | {"ANEKIT_BIN": str(anekit.binary)}
@@ -260,6 +262,7 @@ def test_the_demo_shows_the_engine_beside_the_cpu(demo):
     assert "device   cpu" in on_cpu
     assert "device   ane" in on_engine
     assert "test double, not hardware" in on_engine
+    assert "tokens on ane" in result.stderr
 
 
 def test_a_failing_demo_ends_with_the_diagnosis(demo):
