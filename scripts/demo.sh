@@ -1,7 +1,9 @@
 #!/bin/sh
+# Usage: demo.sh [TRAINING_STEPS]
 # The tour behind `make demo`. Each step shows its command, and a failure ends the tour.
 set -eu
 cd "$(dirname "$0")/.."
+steps=${1:-600}
 anekit=${ANEKIT_BIN:-build/anekit}
 
 step() {
@@ -56,5 +58,5 @@ show run "$work/durations.mlpackage" --device sim:m5 --as-written --random-input
 
 step "Train a tiny Llama from scratch on the best device here, until it knows the licence by heart"
 show train --model examples/models/tiny-llama --scratch --data LICENSE --out "$work/tiny" \
-    --steps 600 --seq 64 --batch 4 --lr 0.003
+    --steps "$steps" --seq 64 --batch 4 --lr 0.003
 show generate --model "$work/tiny" --prompt "Permission is" --max-tokens 50 --temperature 0.2

@@ -122,5 +122,5 @@ def test_the_loading_example(anekit, model):
 
 def test_the_demo(anekit):
     environment = {**os.environ, "ANEKIT_BIN": str(anekit.binary)}
-    shown = subprocess.check_output([ROOT / "scripts/demo.sh"], env=environment, text=True)
+    shown = subprocess.check_output([ROOT / "scripts/demo.sh", "2"], env=environment, text=True)
     assert re.search(r"device +(cpu|ane)", shown) and "error against ref" in shown

@@ -91,6 +91,6 @@ def test_wrong_use(anekit, flags):
 @pytest.mark.usefixtures("no_engine")
 def test_the_demo_says_that_there_is_no_engine(anekit):
     environment = {**os.environ, "ANEKIT_BIN": str(anekit.binary)}
-    shown = subprocess.check_output([ROOT / "scripts/demo.sh"], env=environment, text=True)
+    shown = subprocess.check_output([ROOT / "scripts/demo.sh", "2"], env=environment, text=True)
     assert "There is no Neural Engine here" in shown
     assert "--device ane" not in shown

@@ -243,13 +243,12 @@ def demo(anekit, machine, tmp_path):
     model.write_text(model.read_text().replace(", 1024]", ", 8]"))
     (tmp_path / "scripts").mkdir()
     shutil.copy(ROOT / "LICENSE", tmp_path)
-    script = Path(shutil.copy(ROOT / "scripts/demo.sh", tmp_path / "scripts"))
-    script.write_text(script.read_text().replace("--steps 600", "--steps 5"))
+    script = shutil.copy(ROOT / "scripts/demo.sh", tmp_path / "scripts")
 
     def run(faults):
         environment = os.environ | machine(faults) | {"ANEKIT_BIN": str(anekit.binary)}
         return subprocess.run(
-            [script], env=environment, capture_output=True, text=True, check=False
+            [script, "2"], env=environment, capture_output=True, text=True, check=False
         )
 
     return run
