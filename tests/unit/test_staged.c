@@ -199,7 +199,9 @@ static void test_a_port_of_which_one_piece_is_read(void **state)
         MIL_OP("tensor<fp16, [2]> end = slice_by_size(x = x, begin = tensor<int32, [1]>([19998]), "
                "size = tensor<int32, [1]>([2]))")
         MIL_OP("tensor<fp16, [2]> y = add(x = end, y = end)"), "y"), (anekit_compile_options){0});
-    static const float values[20000] = {[19998] = 3, [19999] = 4};
+    static float values[20000]; /* an initializer this long costs the analyzer minutes */
+    values[19998] = 3;
+    values[19999] = 4;
     put_floats(&run, "x", values, AK_COUNT(values));
     run_once(&run);
     expect_floats(&run, "y", FLOATS(6, 8));
