@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import e5_files
@@ -48,17 +47,6 @@ COMMANDS = {
 
 def test_the_headers():
     assert interface.complaints("c", interface.c_interface()) == []
-
-
-def test_the_shared_library_exports_what_the_headers_declare():
-    library = next((ROOT / "build").glob("libanekit.[sd][oy]*"))
-    exported = ["-gU"] if ".dylib" in library.name else ["-D", "--defined-only"]
-    listing = subprocess.check_output(["nm", *exported, library], text=True).splitlines()
-    declared = {
-        line.partition("(")[0].split()[-1].lstrip("*")
-        for line in interface.functions(interface.header_text())
-    }
-    assert {line.split()[-1].lstrip("_") for line in listing} == declared
 
 
 def test_the_flags(anekit):

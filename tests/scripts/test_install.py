@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import interface
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -71,6 +72,17 @@ def test_each_header_stands_alone(prefix):
     run("cc", *strict, *headers)
     included = re.findall(r"<anekit/(.+)>", (prefix / "include/anekit/anekit.h").read_text())
     assert {*included, "anekit.h"} == {header.name for header in headers}
+
+
+def test_the_shared_library_exports_what_the_headers_declare(prefix):
+    library = next(prefix.rglob("libanekit.[sd][oy]*"))
+    exported = ["-gU"] if ".dylib" in library.name else ["-D", "--defined-only"]
+    listing = run("nm", *exported, library).splitlines()
+    declared = {
+        line.partition("(")[0].split()[-1].lstrip("*")
+        for line in interface.functions(interface.header_text())
+    }
+    assert {line.split()[-1].lstrip("_") for line in listing} == declared
 
 
 def test_the_command_comes_with_its_manual_and_completions(prefix):
