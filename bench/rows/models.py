@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -42,7 +42,7 @@ def speed_row(name: str, threads: int) -> Row:
 def load_rows(name: str, threads: int) -> Iterator[Row]:
     """Loading, compiling and the first run. Each side's best counts, so both find cached files."""
     inputs = zoo.inputs(name)
-    sides: list[partial[object]] = [
+    sides: list[Callable[[], object]] = [
         partial(start_ours, zoo.package(name, "fp32"), inputs, threads),
         partial(Session, str(zoo.onnx(name)), inputs, threads),
     ]

@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 DROPPED = re.compile(r"^(src/llm|src/train|cli/llm)/|^examples/llm_|/test_(llm|train)_")
+GUARDED = re.compile(r"^#ifndef AK_WITHOUT_LLM$.*?^#(endif|else)", re.M | re.S)
 EMBEDDER = f"""
 cmake_minimum_required(VERSION 3.21)
 project(app C)
@@ -59,7 +60,7 @@ def test_the_core_uses_nothing_that_goes(commands):
     calls = set(re.findall(r"^(?!static)\w[^(\n]*\b((?:anekit|ak)_\w+)\(", "".join(texts), re.M))
     assert "anekit_tokenizer_load" in calls
     for name in commands:
-        text = (ROOT / name).read_text()
+        text = GUARDED.sub("", (ROOT / name).read_text())
         assert not re.search(r'#include [<"](pcre2|utf8proc|llm/|train/)', text), name
         assert not calls & set(re.findall(r"\b(?:anekit|ak)_\w+", text)), name
 
