@@ -85,7 +85,6 @@ class TrainOptions(Structure):
         ("lora_targets", c_char_p),
         ("save_every", c_uint64),
         ("eval_every", c_uint64),
-        ("threads", c_size_t),
         ("scratch", c_uint32),
         ("no_shuffle", c_uint32),
     )
@@ -118,7 +117,6 @@ def our_step(job: Job) -> Step:
         weight_decay=DECAY,
         clip=CLIP,
         precision=job.precision.encode(),
-        threads=job.threads,
         no_shuffle=1,
     )
     reset_peak()
