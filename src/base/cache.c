@@ -3,12 +3,12 @@
 #include "base/cache.h"
 
 #include "base/cache_manifest.h"
+#include "base/lock.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -54,28 +54,19 @@ anekit_status ak_cache_open(ak_cache *cache, const char *folder, uint64_t limit_
     return ANEKIT_OK;
 }
 
-/* The descriptor that holds the lock, or -1. */
-static int lock_folder(const char *path, int mode)
+static int open_folder(const char *path)
 {
-    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    while (descriptor >= 0 && flock(descriptor, mode) != 0) {
-        if (errno == EINTR)
-            continue;
-        int cause = errno;
-        close(descriptor);
-        errno = cause;
-        return -1;
-    }
-    return descriptor;
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* Unlocks before closing, because a forked child shares the lock. */
-static void unlock_folder(int descriptor)
+/* The descriptor that holds the lock, or -1. */
+static int lock_folder(const char *path, ak_lock_mode mode)
 {
-    if (descriptor >= 0) {
-        flock(descriptor, LOCK_UN);
-        close(descriptor);
-    }
+    int descriptor = open_folder(path);
+    if (descriptor < 0 || ak_lock_wait(descriptor, mode) == AK_LOCK_TAKEN)
+        return descriptor;
+    ak_lock_release(descriptor);
+    return -1;
 }
 
 typedef struct locked_cache {
@@ -100,7 +91,7 @@ static anekit_status lock_cache(const ak_cache *cache, locked_cache *locked, ane
     if (!locked->programs || !locked->workshop)
         return ak_fail_memory(diags);
     AK_TRY(ak_folder_create(locked->programs, diags));
-    locked->descriptor = lock_folder(locked->programs, LOCK_EX);
+    locked->descriptor = lock_folder(locked->programs, AK_LOCK_EXCLUSIVE);
     if (locked->descriptor < 0)
         return fail_on(locked->programs, "lock", diags);
     ak_path_remove(locked->workshop);
@@ -111,7 +102,7 @@ static void unlock_cache(locked_cache *locked)
 {
     if (locked->descriptor >= 0)
         ak_path_remove(locked->workshop);
-    unlock_folder(locked->descriptor);
+    ak_lock_release(locked->descriptor);
     ak_arena_free(&locked->arena);
 }
 
@@ -124,9 +115,10 @@ static bool remove_entry(const locked_cache *locked, const char *path, const cha
 
 static bool remove_unless_held(const locked_cache *locked, const char *path, const char *key)
 {
-    int descriptor = lock_folder(path, LOCK_EX | LOCK_NB);
-    bool is_removed = descriptor >= 0 && remove_entry(locked, path, key);
-    unlock_folder(descriptor);
+    int descriptor = open_folder(path);
+    bool is_removed = ak_lock_try(descriptor, AK_LOCK_EXCLUSIVE) == AK_LOCK_TAKEN &&
+                      remove_entry(locked, path, key);
+    ak_lock_release(descriptor);
     return is_removed;
 }
 
@@ -236,7 +228,7 @@ static anekit_status acquire(locked_cache *locked, const ak_digest *key, const c
         return fail_on(entry->path, "remove a damaged entry of", diags);
     if (entry->is_new)
         AK_TRY(write_entry(locked, entry->path, label, write, context, diags));
-    entry->descriptor = lock_folder(entry->path, LOCK_SH);
+    entry->descriptor = lock_folder(entry->path, AK_LOCK_SHARED);
     if (entry->descriptor < 0)
         return fail_on(entry->path, "open an entry of", diags);
     /* The kernel's own stamps are too coarse to order entries used in quick succession. */
@@ -265,7 +257,7 @@ void ak_cache_release(ak_cache_entry *entry)
 {
     /* A zeroed entry has no path, and its descriptor is not ours. */
     if (entry->path[0])
-        unlock_folder(entry->descriptor);
+        ak_lock_release(entry->descriptor);
     entry->descriptor = -1;
 }
 

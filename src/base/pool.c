@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 
 #include <pthread.h>
@@ -9,17 +10,16 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Apple's cores have 128-byte lines, and x86 fetches 64-byte lines in pairs. */
 #define CACHE_LINE 128
 /* Bridges the serial gaps inside one run of a model, yet leaves an idle pool asleep. */
-#define SPIN_NANOSECONDS 300000
+#define SPIN_MS 0.3
 #define SPINS_PER_LOOK 256
 /* On a busy machine a yield costs a whole time slice, so it waits this long if there are enough
  * cores. */
-#define PATIENCE_NANOSECONDS 500000
+#define PATIENCE_MS 0.5
 
 /* One worker's run of tasks. A loop cannot end while a claimed task is unfinished, so whoever
  * lowers `left` may read `end` and the pool's loop fields without a lock. */
@@ -43,31 +43,24 @@ struct ak_pool {
     pthread_cond_t wake;
     _Alignas(CACHE_LINE) int threads;
     int started;
-    int64_t patience_nanoseconds;
+    double patience_ms;
     pid_t owner;
     share shares[];
 };
 
-static int64_t now_nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 typedef struct spinning {
     unsigned spins;
-    int64_t start, waited_nanoseconds;
+    double start, waited_ms;
 } spinning;
 
 /* After a while it gives the core away now and then, since the thread waited for may need it. */
 static void relax(const ak_pool *pool, spinning *wait)
 {
     if (++wait->spins % SPINS_PER_LOOK == 0) {
-        int64_t now = now_nanoseconds();
-        wait->start = wait->start ? wait->start : now;
-        wait->waited_nanoseconds = now - wait->start;
-        if (wait->waited_nanoseconds >= pool->patience_nanoseconds)
+        double now = ak_now_ms();
+        wait->start = wait->start > 0 ? wait->start : now;
+        wait->waited_ms = now - wait->start;
+        if (wait->waited_ms >= pool->patience_ms)
             sched_yield();
     }
 #if defined(__x86_64__)
@@ -97,7 +90,7 @@ static void run_tasks(ak_pool *pool, int worker)
 
 static void wait_for_epoch(ak_pool *pool, unsigned seen)
 {
-    for (spinning wait = {0}; wait.waited_nanoseconds < SPIN_NANOSECONDS; relax(pool, &wait))
+    for (spinning wait = {0}; wait.waited_ms < SPIN_MS; relax(pool, &wait))
         if (atomic_load(&pool->epoch) != seen)
             return;
 
@@ -195,8 +188,7 @@ ak_pool *ak_pool_create(int threads)
         return NULL;
     }
     pool->threads = threads;
-    pool->patience_nanoseconds =
-        threads > 1 && threads <= ak_default_threads() ? PATIENCE_NANOSECONDS : 0;
+    pool->patience_ms = threads > 1 && threads <= ak_default_threads() ? PATIENCE_MS : 0;
     pool->owner = getpid();
     atomic_init(&pool->caller_core, current_core());
     for (pool->started = 1; pool->started < threads; pool->started++) {

@@ -1,28 +1,23 @@
 #include "train/folder.h"
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "formats/json_read.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define LOCK_FILE AK_CHECKPOINT_FOLDER "/.lock"
 #define DRAFT_PREFIX ".anekit-"
 
-static bool same_inode(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 bool ak_same_path(const char *a, const char *b)
 {
     struct stat first, second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && same_inode(&first, &second);
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 const char *ak_run_path(ak_run_folder *folder, const char *relative)
@@ -126,24 +121,17 @@ static anekit_status fail_write(const char *path, anekit_diags *diags)
                    cause);
 }
 
-/* The lock is the kernel's, so a killed run leaves none behind. */
 static anekit_status take_lock(ak_run_folder *folder, anekit_diags *diags)
 {
     const char *path = ak_run_path(folder, LOCK_FILE);
     if (!path)
         return ak_fail_memory(diags);
-    int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (lock < 0)
+    ak_lock_result result = ak_lock_file(path, &folder->lock);
+    if (result == AK_LOCK_FAILED)
         return fail_write(folder->path, diags);
-    /* Some network disks have no locks, and the holder may have just removed the file. */
-    struct stat held, named;
-    if ((flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || fstat(lock, &held) != 0 ||
-        stat(path, &named) != 0 || !same_inode(&held, &named)) {
-        close(lock);
+    if (result == AK_LOCK_BUSY)
         return ak_fail(diags, ANEKIT_ERROR_IO, "in-use", AK_IN_FILE(folder->path),
                        "another run is writing to this folder");
-    }
-    folder->lock = lock;
     folder->is_locked = true;
     return ANEKIT_OK;
 }
@@ -173,7 +161,7 @@ void ak_run_release(ak_run_folder *folder)
             if (folder->is_new)
                 rmdir(folder->path);
         }
-        close(folder->lock);
+        ak_lock_release(folder->lock);
     }
     ak_arena_free(&folder->arena);
 }

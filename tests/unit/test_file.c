@@ -1,3 +1,4 @@
+#include "base/lock.h"
 #include "base/reader.h"
 #include "support/workspace.h"
 
@@ -101,6 +102,23 @@ static void the_reader_stops_at_the_end(void **state)
     assert_int_equal(ak_read_u8(&reader), 0);
 }
 
+static void a_lock_has_one_holder_until_it_is_released(void **state)
+{
+    workspace *space = *state;
+    const char *path = workspace_path(space, "lock");
+    int first, second;
+    assert_int_equal(ak_lock_file(path, &first), AK_LOCK_TAKEN);
+    assert_int_equal(ak_lock_file(path, &second), AK_LOCK_BUSY);
+    assert_int_equal(second, -1);
+    int copy = dup(first); /* as a forked child has */
+    ak_lock_release(first);
+    assert_int_equal(ak_lock_file(path, &second), AK_LOCK_TAKEN);
+    assert_int_equal(ak_lock_try(copy, AK_LOCK_SHARED), AK_LOCK_BUSY);
+    ak_lock_release(second);
+    ak_lock_release(copy);
+    assert_int_equal(ak_lock_file(workspace_path(space, "no/lock"), &first), AK_LOCK_FAILED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -109,6 +127,7 @@ int main(void)
         WORKSPACE_TEST(a_folder_is_replaced_whole_or_not_at_all),
         WORKSPACE_TEST(a_failed_write_keeps_the_old_file),
         WORKSPACE_TEST(removal_does_not_follow_links),
+        WORKSPACE_TEST(a_lock_has_one_holder_until_it_is_released),
         cmocka_unit_test(the_reader_stops_at_the_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

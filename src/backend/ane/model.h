@@ -50,7 +50,8 @@ struct ak_ane_model {
     NSDictionary *no_options;
     ak_cache_entry entry;  /* its path is the folder with the files, in the cache or not */
     ak_cache_entry record; /* the memory route's place in the cache */
-    FILE *folder_lock;     /* the memory route's, while it needs its files */
+    int folder_lock;       /* the memory route's, while it needs its files */
+    bool has_folder_lock;
     bool is_loaded;
 
     /* residency.c's, under its lock. */

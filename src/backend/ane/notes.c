@@ -1,10 +1,11 @@
 #include "backend/ane/notes.h"
 
+#include "base/lock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -60,17 +61,17 @@ int ak_note_begin(const ak_cache *cache, const char *name)
     if (!cache->folder[0] || ak_folder_create(cache->folder, NULL) != ANEKIT_OK)
         return -1;
     int file = open(path_of(cache, name).text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (file < 0 || (flock(file, LOCK_SH) == 0 && write(file, "\n", 1) == 1))
+    if (file < 0 ||
+        (ak_lock_wait(file, AK_LOCK_SHARED) == AK_LOCK_TAKEN && write(file, "\n", 1) == 1))
         return file;
-    close(file);
+    ak_lock_release(file);
     return -1;
 }
 
 void ak_note_end(const ak_cache *cache, const char *name, int begun)
 {
     ak_note_remove(cache, name);
-    if (begun >= 0)
-        close(begun);
+    ak_lock_release(begun);
 }
 
 bool ak_note_is_orphaned(const ak_cache *cache, const char *name)
@@ -79,9 +80,9 @@ bool ak_note_is_orphaned(const ak_cache *cache, const char *name)
     if (file < 0)
         return false;
     struct stat info;
-    bool is_orphaned = flock(file, LOCK_EX | LOCK_NB) == 0 && fstat(file, &info) == 0 &&
-                       info.st_nlink > 0 && info.st_size > 0;
-    close(file);
+    bool is_orphaned = ak_lock_try(file, AK_LOCK_EXCLUSIVE) == AK_LOCK_TAKEN &&
+                       fstat(file, &info) == 0 && info.st_nlink > 0 && info.st_size > 0;
+    ak_lock_release(file);
     return is_orphaned;
 }
 

@@ -3,11 +3,11 @@
 #include "backend/ane/model.h"
 #include "backend/ane/objects.h"
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/storage.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 /* In a cache entry that this route has compiled: the descriptor's data, or empty without weights.
@@ -98,28 +98,29 @@ enum {
 };
 static atomic_int locks_held;
 
-static void lock_folder(ak_ane_model *model, int mode)
+static void lock_folder(ak_ane_model *model, ak_lock_mode mode)
 {
     if (!model->record.path[0])
         return;
-    model->folder_lock = fopen(file_in(model->record.path, AK_ANE_TEXT_FILE).path, "rbe");
-    if (!model->folder_lock)
+    model->folder_lock =
+        open(file_in(model->record.path, AK_ANE_TEXT_FILE).path, O_RDONLY | O_CLOEXEC);
+    model->has_folder_lock = model->folder_lock >= 0;
+    if (!model->has_folder_lock)
         return;
     /* A load makes room by unloading, which must not wait for that same load. */
-    bool may_wait = atomic_fetch_add(&locks_held, 1) == 0 || mode == LOCK_SH;
+    bool may_wait = atomic_fetch_add(&locks_held, 1) == 0 || mode == AK_LOCK_SHARED;
     double deadline_ms = ak_now_ms() + FOLDER_WAIT_MS;
-    while (flock(fileno(model->folder_lock), mode | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-           may_wait && ak_now_ms() < deadline_ms)
+    while (ak_lock_try(model->folder_lock, mode) == AK_LOCK_BUSY && may_wait &&
+           ak_now_ms() < deadline_ms)
         usleep(2000);
 }
 
 static void unlock_folder(ak_ane_model *model)
 {
-    if (!model->folder_lock)
+    if (!model->has_folder_lock)
         return;
-    flock(fileno(model->folder_lock), LOCK_UN); /* a forked child would keep it */
-    fclose(model->folder_lock);
-    model->folder_lock = NULL;
+    ak_lock_release(model->folder_lock);
+    model->has_folder_lock = false;
     atomic_fetch_sub(&locks_held, 1);
 }
 
@@ -129,7 +130,7 @@ static anekit_status prepare(ak_ane_model *model, anekit_diags *diags)
     size_t digest_bytes = source->blobs.count > 0 ? strlen(source->weights.hex) : 0;
     _ANEInMemoryModel *handle;
     keep_record(model, digest_bytes);
-    lock_folder(model, LOCK_SH);
+    lock_folder(model, AK_LOCK_SHARED);
     AK_TRY(create_handle(source->text.data, source->text.length, source->weights.hex, digest_bytes,
                          &handle, diags));
     model->handle = ak_objc_retain(handle);
@@ -195,7 +196,7 @@ static anekit_status close_model(ak_ane_model *model, anekit_diags *diags)
     NSError *error = NULL;
     anekit_status status = ANEKIT_OK;
     unlock_folder(model);
-    lock_folder(model, LOCK_EX);
+    lock_folder(model, AK_LOCK_EXCLUSIVE);
     if (model->is_loaded && !AK_SEND(memory_unload, model->handle, AK_QOS_DEFAULT, &error))
         status = ak_fail_send(diags, ANEKIT_ERROR_RUN, "ane-unload-failed", memory_unload, error);
     if (model->entry.path[0])

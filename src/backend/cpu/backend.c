@@ -2,10 +2,10 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/plan/patterns.h"
 #include "backend/cpu/plan/plan.h"
+#include "base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 /* In the units of an item's cost. Handing over less than this to a thread costs more than it saves.
  */
@@ -94,13 +94,6 @@ static void cpu_port(void *executable, size_t index, ak_port_memory *out)
     *out = ((const ak_plan *)executable)->ports[index];
 }
 
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 anekit_status ak_cpu_run_timed(void *executable, ak_memory *const *ports, double *seconds,
                                anekit_diags *diags)
 {
@@ -112,12 +105,12 @@ anekit_status ak_cpu_run_timed(void *executable, ak_memory *const *ports, double
         plan->port_buffers[i]->data = ports[plan->port_buffers[i]->port]->data;
     while (run.next_step < plan->step_count && status == ANEKIT_OK) {
         size_t index = run.next_step++;
-        double start = seconds ? now_seconds() : 0;
+        double start_ms = seconds ? ak_now_ms() : 0;
         status = ak_check_cancelled(diags);
         if (status == ANEKIT_OK)
             status = plan->steps[index].run(plan->steps[index].data, &run);
         if (seconds)
-            seconds[index] += now_seconds() - start;
+            seconds[index] += (ak_now_ms() - start_ms) / 1e3;
     }
     pthread_mutex_unlock(&plan->lock);
     return status;

@@ -1,11 +1,11 @@
 /* One file into the cache: lock, resume, check, link. */
+#include "base/lock.h"
 #include "base/storage.h"
 #include "llm/hub/git_hash.h"
 #include "llm/hub/repo.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -182,20 +182,14 @@ static anekit_status fetch_blob(ak_repo *repo, const ak_remote_file *file, const
     return status;
 }
 
-/* The lock that huggingface_hub takes, which some of its versions unlink as they release it. */
+/* The lock that huggingface_hub takes. A disk without locks still has the checksum. */
 static anekit_status take_lock(ak_repo *repo, const char *path, const char *file, int *descriptor,
                                anekit_diags *diags)
 {
     for (;;) {
-        *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-        if (*descriptor < 0)
-            return fail_write(path, errno, diags);
-        /* A disk without locks still has the checksum. */
-        bool is_free = flock(*descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-        struct stat info;
-        if (is_free && (fstat(*descriptor, &info) != 0 || info.st_nlink > 0))
-            return ANEKIT_OK;
-        close(*descriptor);
+        ak_lock_result result = ak_lock_file(path, descriptor);
+        if (result != AK_LOCK_BUSY)
+            return result == AK_LOCK_TAKEN ? ANEKIT_OK : fail_write(path, errno, diags);
         if (!ak_repo_progress(repo, file, 0, -1))
             return ANEKIT_ERROR_CANCELLED;
         nanosleep(&(struct timespec){.tv_nsec = LOCK_POLL_NS}, NULL);
@@ -239,6 +233,6 @@ anekit_status ak_repo_download(ak_repo *repo, const ak_remote_file *file, const 
         if (status == ANEKIT_OK)
             status = link_blob(repo, file, blob, link, diags);
     }
-    close(descriptor);
+    ak_lock_release(descriptor);
     return status;
 }
