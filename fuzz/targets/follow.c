@@ -37,16 +37,21 @@ typedef struct survey {
     uint64_t elements;
 } survey;
 
+static void survey_values(survey *found, ak_value *const *values, size_t value_count)
+{
+    for (size_t i = 0; i < value_count; i++) {
+        size_t count = anekit_type_count(&values[i]->tensor.type);
+        found->is_large |= count > MAX_ELEMENTS;
+        found->elements += count;
+    }
+}
+
 static anekit_status survey_op(void *context, const ak_op *op)
 {
     survey *found = context;
     found->has_loop |= op->def->op_class == AK_CLASS_LOOP;
     found->is_random |= op->def->op_class == AK_CLASS_IMPURE;
-    for (size_t i = 0; i < op->result_count; i++) {
-        size_t count = anekit_type_count(&op->results[i]->tensor.type);
-        found->is_large |= count > MAX_ELEMENTS;
-        found->elements += count;
-    }
+    survey_values(found, op->results, op->result_count);
     return ANEKIT_OK;
 }
 
@@ -133,8 +138,10 @@ static survey survey_module(const anekit_module *module, anekit_diags *diags)
 {
     const ak_func *func = NULL;
     survey found = {0};
-    if (fuzz_succeeded(ak_module_find(module, NULL, &func, diags), diags))
+    if (fuzz_succeeded(ak_module_find(module, NULL, &func, diags), diags)) {
+        survey_values(&found, func->body->params, func->body->param_count);
         (void)ak_block_walk(func->body, survey_op, &found);
+    }
     found.is_large |= !func;
     return found;
 }

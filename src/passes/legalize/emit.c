@@ -22,6 +22,7 @@ void ak_emitter_release(ak_emitter *e)
 {
     ak_map_free(&e->twins);
     ak_map_free(&e->expanded);
+    ak_map_free(&e->offsets);
     ak_arena_free(&e->arena);
 }
 

@@ -16,6 +16,7 @@ typedef struct ak_emitter {
     ak_target target;
     ak_map twins;    /* from a value to its equal in fp16 */
     ak_map expanded; /* from a compressed weight to its elements */
+    ak_map offsets;  /* from a concat to where each of its pieces begins */
     ak_arena arena;
     ak_value placeholder;
 } ak_emitter;

@@ -250,19 +250,46 @@ ak_value *ak_emit_swap(ak_emitter *e, ak_value *x, int a, int b)
     return a == b ? x : ak_emit_transpose(e, x, order);
 }
 
+/* Along a concat's own axis. They are kept, since it may be cut as many times as it has pieces. */
+static const int64_t *piece_offsets(ak_emitter *e, const ak_value *x, int axis)
+{
+    const ak_arg *values = &x->op->args[0];
+    int64_t *offsets = ak_map_get(&e->offsets, &x->id, sizeof x->id);
+    if (offsets)
+        return offsets;
+    offsets = ak_emitter_alloc(e, values->count, sizeof *offsets);
+    for (size_t i = 1; offsets && i < values->count; i++)
+        offsets[i] = offsets[i - 1] + ak_type_of(values->values[i - 1])->dims[axis];
+    if (offsets && !ak_map_put(&e->offsets, &x->id, sizeof x->id, offsets))
+        ak_builder_fail_memory(e->rewriter->builder);
+    return offsets;
+}
+
+static size_t piece_at(const int64_t *offsets, size_t count, int64_t position)
+{
+    size_t low = 0;
+    for (size_t high = count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+        *(offsets[middle] <= position ? &low : &high) = middle;
+    }
+    return low;
+}
+
 static ak_value *slice_pieces(ak_emitter *e, const ak_value *x, int axis, int64_t begin,
                               int64_t size)
 {
     const ak_arg *values = &x->op->args[0];
     int joined = joined_axis(x);
     ak_pieces pieces = {0};
-    int64_t offset = 0;
-    for (size_t i = 0; i < values->count; i++) {
+    const int64_t *offsets = axis == joined ? piece_offsets(e, x, axis) : NULL;
+    for (size_t i = offsets ? piece_at(offsets, values->count, begin) : 0; i < values->count; i++) {
+        int64_t offset = offsets ? offsets[i] : 0;
+        if (offset >= begin + size || !ak_emitter_ok(e))
+            break;
         int64_t extent = ak_type_of(values->values[i])->dims[axis];
         int64_t from = AK_MAX(begin - offset, 0), to = AK_MIN(begin + size - offset, extent);
         if (from < to)
             ak_pieces_add(e, &pieces, ak_emit_slice(e, values->values[i], axis, from, to - from));
-        offset += axis == joined ? extent : 0;
     }
     return ak_pieces_join(e, &pieces, joined);
 }
