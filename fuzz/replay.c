@@ -8,10 +8,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static size_t replay(const char *pattern, void (*target)(const uint8_t *, size_t, anekit_diags *))
+static void replay(const char *pattern, void (*target)(const uint8_t *, size_t, anekit_diags *))
 {
     glob_t found = {0};
     size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    fuzz_require(count > 0, "each target has an input", NULL);
     for (size_t i = 0; i < count; i++) {
         (void)fprintf(stderr, "%s\n", found.gl_pathv[i]);
         ak_storage *file = NULL;
@@ -21,7 +22,6 @@ static size_t replay(const char *pattern, void (*target)(const uint8_t *, size_t
         ak_storage_release(file);
     }
     globfree(&found);
-    return count;
 }
 
 int main(void)
@@ -30,9 +30,8 @@ int main(void)
     fuzz_require(mkdtemp(folder) && chdir(folder) == 0 &&
                      symlink(FUZZ_ROOT "/fuzz/findings", "findings") == 0,
                  "the current folder is writable", NULL);
-    size_t count = 0;
-#define TARGET(name, mutator) count += replay("findings/" #name "/*", fuzz_##name);
+#define TARGET(name, mutator) replay("findings/" #name "/*", fuzz_##name);
 #include "targets.inc"
 #undef TARGET
-    return count == 0 || chdir("..") != 0 || !ak_path_remove(folder);
+    return chdir("..") != 0 || !ak_path_remove(folder);
 }
