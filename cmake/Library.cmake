@@ -13,6 +13,10 @@ endif()
 file(GLOB_RECURSE anekit_cpu_sources src/backend/cpu/*.c)
 set_property(SOURCE ${anekit_cpu_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
+# Its loops visit every weight of a model, and vectorize only with these flags.
+set_property(SOURCE src/llm/generate/bake.c APPEND
+             PROPERTY COMPILE_OPTIONS ${anekit_kernel_optimization} -fno-trapping-math)
+
 add_library(anekit_objects OBJECT ${anekit_sources})
 target_include_directories(anekit_objects PRIVATE include src)
 target_link_libraries(anekit_objects PRIVATE ${anekit_private_libraries} Threads::Threads)

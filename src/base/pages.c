@@ -4,6 +4,10 @@
 
 #include <sys/mman.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 void ak_prefer_huge_pages(void *memory, size_t size_bytes)
 {
 #ifdef MADV_HUGEPAGE
@@ -14,5 +18,12 @@ void ak_prefer_huge_pages(void *memory, size_t size_bytes)
                       MADV_HUGEPAGE);
 #else
     (void)memory, (void)size_bytes;
+#endif
+}
+
+void ak_return_free_pages(void)
+{
+#ifdef __GLIBC__
+    (void)malloc_trim(0);
 #endif
 }

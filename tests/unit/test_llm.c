@@ -4,6 +4,7 @@
 #include "llm/generate/llm.h"
 #include "support/workspace.h"
 
+#include <glob.h>
 #include <math.h>
 
 enum {
@@ -259,6 +260,27 @@ static void test_draws_follow_the_distribution(void **state)
     assert_int_equal(ak_likeliest((float[]){1, NAN, 2}, 3), -1);
 }
 
+#ifdef __linux__
+static bool note_threads(void *most, const char *step, size_t done, size_t total)
+{
+    (void)step, (void)done, (void)total;
+    glob_t threads = {0};
+    assert_int_equal(glob("/proc/self/task/*", 0, NULL, &threads), 0);
+    *(size_t *)most = AK_MAX(*(size_t *)most, threads.gl_pathc);
+    globfree(&threads);
+    return true;
+}
+
+static void test_opening_keeps_to_the_threads_of_the_device(void **state)
+{
+    size_t before = 0, most = 0;
+    note_threads(&before, NULL, 0, 0);
+    anekit_llm_options options = {.progress = note_threads, .progress_context = &most};
+    anekit_llm_destroy(open_model(*state, "sim:m4", NULL, options));
+    assert_int_equal(most, before);
+}
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -266,6 +288,9 @@ int main(void)
         WORKSPACE_TEST(test_layers_split_over_programs_give_the_same_bits),
         WORKSPACE_TEST(test_a_generation_reuses_its_start_and_says_why_it_ended),
         WORKSPACE_TEST(test_wrong_calls_are_refused_and_long_ones_can_be_cancelled),
+#ifdef __linux__
+        WORKSPACE_TEST(test_opening_keeps_to_the_threads_of_the_device),
+#endif
         cmocka_unit_test(test_draws_follow_the_distribution),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

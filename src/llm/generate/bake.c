@@ -181,7 +181,9 @@ anekit_status ak_llm_bake(ak_baked *baked, const ak_llm_source *source, ak_llm_s
 {
     const ak_llm_params *params = &source->params;
     const ak_llm_param *head = ak_llm_param_find(params, AK_NO_LAYER, AK_ROLE_HEAD);
-    ak_pool *pool = scales || source->width != AK_WEIGHTS_STORED ? ak_pool_create(0) : NULL;
+    bool converts = scales || source->width != AK_WEIGHTS_STORED;
+    ak_pool *pool =
+        converts ? ak_pool_create((int)AK_MIN(source->threads, AK_POOL_MAX_THREADS)) : NULL;
     anekit_status status = ANEKIT_OK;
     for (size_t i = 0; status == ANEKIT_OK && i < params->count; i++) {
         const ak_llm_param *param = &params->items[i];

@@ -166,13 +166,14 @@ static anekit_status measure(survey *s, anekit_request *request, anekit_diags *d
 
 static anekit_status run_survey(survey *s, const char *folder, anekit_diags *diags)
 {
+    const anekit_device_options options = {sizeof options, .threads = s->source->threads};
     anekit_module *module = NULL;
     anekit_device *cpu = NULL;
     anekit_program *program = NULL;
     anekit_request *request = NULL;
     anekit_status status = build_survey(s, folder, &module, diags);
     if (status == ANEKIT_OK)
-        status = anekit_device_open("cpu", NULL, &cpu, diags);
+        status = anekit_device_open("cpu", &options, &cpu, diags);
     if (status == ANEKIT_OK)
         status = anekit_device_compile(cpu, module, NULL, &program, diags);
     if (status == ANEKIT_OK)

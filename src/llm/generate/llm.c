@@ -2,6 +2,8 @@
 #include "llm/generate/llm.h"
 
 #include "base/clock.h"
+#include "base/pages.h"
+#include "runtime/runtime.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -26,11 +28,13 @@ static anekit_status open_model(anekit_llm *llm, anekit_device *device, const ch
     double start = ak_now_ms();
     ak_llm_source *source = &llm->source;
     AK_TRY(ak_llm_source_open(source, folder, options, diags));
+    source->threads = device->threads;
     AK_TRY(ak_llm_weights_load(&source->weights, &source->params, folder, diags));
     if (source->options.adapter)
         AK_TRY(ak_llm_weights_merge(&source->weights, &source->params, source->options.adapter,
                                     diags));
     AK_TRY(open_runners(llm, device, folder, diags));
+    ak_return_free_pages(); /* compiling leaves megabytes of holes */
 
     const ak_llm_config *c = &source->params.config;
     const ak_runner *scorer = llm->prefiller;

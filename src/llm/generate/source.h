@@ -18,6 +18,7 @@ typedef struct ak_llm_source {
     /* The caller's, with `context` filled in. Its strings last only while the model opens. */
     anekit_llm_options options;
     ak_weight_width width;
+    size_t threads;    /* for calibrating and converting, as the device has them; 0: one per core */
     double body_bytes; /* the most weights in one of a chip's programs */
 } ak_llm_source;
 
