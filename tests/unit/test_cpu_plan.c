@@ -174,6 +174,20 @@ static void transposes_fold_into_products(void **state)
     finish(&trial, "matmul", 1e-5);
 }
 
+/* Each product between two softmaxes could end one attention and begin the next. */
+static void chained_softmaxes_share_no_product(void **state)
+{
+    anekit_builder *b = anekit_builder_create();
+    anekit_value *x = trial_input(b, "x", (anekit_type){ANEKIT_FP32, 2, {5, 6}});
+    anekit_value *w = trial_input(b, "w", (anekit_type){ANEKIT_FP32, 2, {6, 6}});
+    x = ANEKIT_OP(b, "matmul", {"x", x}, {"y", w});
+    for (int i = 0; i < 2; i++)
+        x = ANEKIT_OP(b, "matmul", {"x", ANEKIT_OP(b, "softmax", {"x", x})}, {"y", w});
+    cpu_trial trial;
+    trial_build(&trial, *state, b, x);
+    finish(&trial, "attention softmax matmul", 1e-5);
+}
+
 static void memory_is_reused(void **state)
 {
     anekit_builder *b = anekit_builder_create();
@@ -356,6 +370,7 @@ int main(void)
         cmocka_unit_test(a_residual_block_is_its_convolutions),
         cmocka_unit_test(few_output_channels_have_their_own_kernel),
         cmocka_unit_test(transposes_fold_into_products),
+        cmocka_unit_test(chained_softmaxes_share_no_product),
         cmocka_unit_test(memory_is_reused),
         cmocka_unit_test(a_cache_is_updated_and_read_in_place),
         cmocka_unit_test(a_step_function_sees_rounded_values),

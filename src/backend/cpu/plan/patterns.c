@@ -39,7 +39,9 @@ static bool match_scores(const ak_value *value, const ak_value *weights, ak_atte
     }
     out->scores = value->op;
     out->inner[out->inner_count++] = value;
-    return is_inner(value, weights, "matmul") && is_plain_matmul(value->op);
+    /* A product of a softmax may end a group of its own, and no op can be in two. */
+    return is_inner(value, weights, "matmul") && is_plain_matmul(value->op) &&
+           !ak_op_is(value->op->args[0].values[0]->op, "softmax");
 }
 
 bool ak_match_attention(const ak_op *op, ak_attention_pattern *out)
