@@ -176,9 +176,7 @@ static void set_rule(anekit_report *report, entry *item, const ak_rule *rule)
 {
     item->finding.rule = rule->id;
     item->finding.fix = rule->rewrite;
-    item->finding.evidence =
-        checked(report, ak_arena_format(&report->arena, "%s%s %s", ak_strength_name(rule->strength),
-                                        rule->strength == AK_DISPUTED ? ":" : "", rule->evidence));
+    item->finding.evidence = checked(report, ak_rule_evidence(&report->arena, rule));
 }
 
 ak_loc ak_caret_at(ak_loc loc, const ak_op *op)

@@ -39,10 +39,10 @@ const char *ak_effect_name(ak_effect effect)
     return names[effect];
 }
 
-const char *ak_strength_name(ak_strength strength)
+char *ak_rule_evidence(ak_arena *arena, const ak_rule *rule)
 {
-    static const char *const names[] = {"measured", "predicted", "inferred", "disputed"};
-    return names[strength];
+    static const char *const leads[] = {"measured", "predicted", "inferred", "disputed:"};
+    return ak_arena_format(arena, "%s %s", leads[rule->strength], rule->evidence);
 }
 
 const char *ak_support_name(ak_support support)

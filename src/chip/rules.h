@@ -3,6 +3,7 @@
 #ifndef AK_CHIP_RULES_H
 #define AK_CHIP_RULES_H
 
+#include "base/arena.h"
 #include "chip/chip.h"
 
 /* A rule's value is its number in the manual. */
@@ -111,7 +112,8 @@ bool ak_rule_applies(ak_rule_id rule, ak_target target);
 bool ak_rule_may_apply(ak_rule_id rule, ak_target target);
 
 const char *ak_effect_name(ak_effect effect);
-const char *ak_strength_name(ak_strength strength);
+/* Such as "measured on M5 (source)". NULL without memory. */
+char *ak_rule_evidence(ak_arena *arena, const ak_rule *rule);
 
 /* Where the numerical rules begin. */
 #define AK_MAC_LIMIT 32768.0    /* a running sum this large is infinite */

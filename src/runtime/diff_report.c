@@ -176,11 +176,8 @@ static void set_cause(report *r, const ak_func *func, const ak_value *value,
     fault->rule = rule->id;
     fault->message = keep_text(r, cause->message);
     fault->fix = keep_text(r, cause->fix);
-    fault->evidence =
-        cause->evidence
-            ? keep_text(r, cause->evidence)
-            : checked(r, ak_arena_format(&r->arena, "%s: %s", ak_strength_name(rule->strength),
-                                         rule->evidence));
+    fault->evidence = cause->evidence ? keep_text(r, cause->evidence)
+                                      : checked(r, ak_rule_evidence(&r->arena, rule));
 }
 
 static anekit_status add_fault(report *r, const ak_diff_subject *subject,

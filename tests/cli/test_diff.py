@@ -58,6 +58,12 @@ def test_names_the_line_and_the_rule(anekit, tmp_path, case):
     assert first["got"] == got
 
 
+def test_the_evidence_reads_as_in_check(anekit, tmp_path):
+    model, inputs = CASES / "floor-then-scale.mil", FAULTS["floor-then-scale"][0]
+    first = diff(anekit, model, "sim:m5", inputs, tmp_path)["first"]
+    assert first["evidence"].startswith("measured on M5")
+
+
 def test_an_infinite_mask_is_blamed_on_its_constant(anekit, tmp_path):
     """Only a row that is masked throughout goes wrong on sim."""
     inputs = {"scores": np.ones((1, 8, 32, 32)), "valid": np.ones((1, 8, 32, 32))}

@@ -81,10 +81,11 @@ static void put_rules(ak_text *page)
             ak_text_puts(page, "; has run on ");
             put_chips(page, rule->ran);
         }
-        ak_text_printf(page, " | %s | %s | %s | %s%s %s |\n",
+        ak_arena arena = {0};
+        ak_text_printf(page, " | %s | %s | %s | %s |\n",
                        rule->routes == AK_VIA_ANY ? "all" : "direct", keepers[rule->keeper],
-                       rule->rewrite, ak_strength_name(rule->strength),
-                       rule->strength == AK_DISPUTED ? ":" : "", rule->evidence);
+                       rule->rewrite, ak_rule_evidence(&arena, rule));
+        ak_arena_free(&arena);
     }
 }
 
