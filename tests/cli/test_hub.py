@@ -53,6 +53,9 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def do_CONNECT(self):
+        self.reply(403, {})
+
 
 class Hub(ThreadingHTTPServer):
     commit, has_ranges, corrupts = COMMIT, True, False
@@ -166,6 +169,13 @@ def test_the_cache_serves_without_the_hub(fetch, hub):
     result = fetch()
     assert result.stdout == "97\n"
     assert "using the cached copy" in result.stderr
+
+
+def test_a_proxy_that_refuses_is_not_taken_for_the_hub(fetch, hub):
+    secure = hub.url.replace("http", "https")
+    result = fetch(HF_ENDPOINT=secure, https_proxy=hub.url, no_proxy="", NO_PROXY="")
+    require_refusal(result, "cannot be reached")
+    assert "403" in result.stderr
 
 
 def test_processes_share_one_download(fetch, hub):

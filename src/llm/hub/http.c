@@ -19,6 +19,7 @@ enum {
     OPTION_CONNECTTIMEOUT = 78,
     OPTION_BUFFERSIZE = 98,
     OPTION_NOSIGNAL = 99,
+    OPTION_SUPPRESS_CONNECT_HEADERS = 265, /* else a proxy's refusal passes for the hub's */
     OPTION_WRITEDATA = 10001,
     OPTION_URL = 10002,
     OPTION_RANGE = 10007,
@@ -171,8 +172,8 @@ static bool set_options(exchange *call, const char *url, void *headers)
 #define SET(option, value) (curl.easy_setopt(http->curl, OPTION_##option, value) == 0)
     return SET(URL, url) && SET(HTTPHEADER, headers) && SET(NOBODY, (long)is_head) &&
            SET(USERAGENT, "anekit/" ANEKIT_VERSION) && SET(NOSIGNAL, 1L) &&
-           SET(ERRORBUFFER, call->error) && SET(BUFFERSIZE, 1L << 18) &&
-           SET(CONNECTTIMEOUT, http->head_seconds) &&
+           SET(SUPPRESS_CONNECT_HEADERS, 1L) && SET(ERRORBUFFER, call->error) &&
+           SET(BUFFERSIZE, 1L << 18) && SET(CONNECTTIMEOUT, http->head_seconds) &&
            SET(TIMEOUT, is_head ? http->head_seconds : 0L) && SET(LOW_SPEED_LIMIT, 1L) &&
            SET(LOW_SPEED_TIME, http->stall_seconds) && SET(HEADERFUNCTION, on_header) &&
            SET(HEADERDATA, call) && SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, call) &&
