@@ -97,6 +97,11 @@ static int estimate_model(cli_context *cli)
 #ifndef AK_WITHOUT_LLM
     if (cli_is_language_model(cli, cli->operands[0]))
         return cli_estimate_language_model(cli, chip);
+    if (cli_has(cli, "context") || cli_has(cli, "chunk") || cli_has(cli, "weights"))
+        return cli_usage(cli,
+                         "--context, --chunk and --weights are for a Hugging Face model, "
+                         "and %s is no folder with a config.json",
+                         cli->operands[0]);
 #endif
     cli_model model;
     anekit_estimate *estimate;

@@ -8,8 +8,8 @@ CLI_RELEASER(release_estimate, anekit_llm_estimate_destroy)
 
 bool cli_is_language_model(cli_context *cli, const char *model)
 {
-    if (cli_has(cli, "context") || cli_has(cli, "chunk") || cli_has(cli, "weights"))
-        return true;
+    if (access(model, F_OK) != 0)
+        return cli_has(cli, "context") || cli_has(cli, "chunk") || cli_has(cli, "weights");
     return access(cli_format(cli, "%s/config.json", model), F_OK) == 0 &&
            access(cli_format(cli, "%s/model.mil", model), F_OK) != 0;
 }

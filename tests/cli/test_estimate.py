@@ -82,3 +82,11 @@ def test_says_when_the_chip_refuses_the_program(anekit):
     cases = fitting.ROOT / "tests" / "cases"
     assert "rank 6" in anekit("estimate", cases / "rank-six-reshape.mil", check=True).stderr
     assert anekit("estimate", cases / "floor-then-offset.mil", check=True).stderr == ""
+
+
+def test_a_language_models_flag_is_refused_for_a_program(anekit, tmp_path):
+    program, output = layers(1, 8, ["fp16"])
+    (tmp_path / "model.mil").write_text(program.text(output))
+    result = anekit("estimate", tmp_path / "model.mil", "--weights", "int8")
+    assert result.returncode == 2
+    assert "for a Hugging Face model" in result.stderr
