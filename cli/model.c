@@ -168,7 +168,8 @@ int cli_compile_options(cli_context *cli, const cli_model *model, anekit_compile
     if (out->route && !is_given_as(cli, "route", "client") &&
         !is_given_as(cli, "route", "memory") && !is_given_as(cli, "route", "e5rt") &&
         !is_given_as(cli, "route", "coreml"))
-        return cli_usage(cli, "--route is '%s', but must be client, memory or e5rt", out->route);
+        return cli_usage(cli, "--route is '%s', but must be client, memory, e5rt or coreml",
+                         out->route);
     if (out->fallback && strcmp(out->fallback, "cpu") != 0)
         return cli_usage(cli, "--fallback is '%s', but must be cpu", out->fallback);
     return CLI_OK;

@@ -21,7 +21,7 @@ int cli_rank(cli_context *cli, const cli_model *model, const cli_results *result
     const cli_result *scores = NULL;
     *out = (cli_ranking){0};
     for (size_t i = 0; description->probabilities && i < results->count; i++)
-        if (strcmp(results->items[i].port->name, description->probabilities) == 0)
+        if (strcmp(results->items[i].name, description->probabilities) == 0)
             scores = &results->items[i];
     size_t count = description->label_count;
     if (!scores || anekit_type_count(&scores->array.type) != count)

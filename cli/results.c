@@ -63,7 +63,8 @@ int cli_read_results(cli_context *cli, anekit_program *program, anekit_request *
         anekit_buffer *buffer = anekit_request_buffer(request, port->name, cli->diags);
         if (!buffer)
             return CLI_FAILED;
-        result->port = port;
+        result->name = cli_format(cli, "%s", port->name);
+        result->kind = port->kind;
         CLI_TRY(cli_new_array(cli, anekit_buffer_type(buffer), &result->array));
         CLI_TRY(cli_status(anekit_buffer_read(buffer, &result->array, cli->diags)));
         summarize(result);
@@ -110,11 +111,11 @@ int cli_save_results(cli_context *cli, const cli_model *model, const cli_results
     for (size_t i = 0; i < results->count; i++) {
         const cli_result *result = &results->items[i];
         const char *place = folder;
-        if (result->port->kind == ANEKIT_PORT_STATE) {
+        if (result->kind == ANEKIT_PORT_STATE) {
             place = cli_format(cli, "%s/states", folder);
             CLI_TRY(cli_make_folder(cli, place));
         }
-        const char *name = result->port->name, *path = cli_port_path(cli, place, name, "npy");
+        const char *name = result->name, *path = cli_port_path(cli, place, name, "npy");
         CLI_TRY(cli_status(anekit_npy_save(&result->array, path, cli->diags)));
         CLI_TRY(cli_save_picture(cli, anekit_description_find(model->description, name),
                                  &result->array, cli_port_path(cli, place, name, "png")));
@@ -131,7 +132,8 @@ static const char *values_text(cli_context *cli, const cli_result *result)
     int digits = anekit_dtype_is_float(result->array.type.dtype) ? 4 : 10;
     const char *text = "";
     for (size_t i = 0; i < count && i < VALUES_SHOWN; i++)
-        text = cli_format(cli, "%s%s%.*g", text, i ? " " : "", digits, values[i]);
+        text = cli_format(cli, "%s%s%.*g", text, i ? " " : "", digits,
+                          isnan(values[i]) ? NAN : values[i]); /* never "-nan" */
     text = cli_format(cli, "%s%s", text, count > VALUES_SHOWN ? " ..." : "");
     return result->non_finite_count
                ? cli_format(cli, "%s (%zu not finite)", text, result->non_finite_count)
@@ -147,8 +149,7 @@ void cli_print_results(cli_context *cli, const cli_results *results)
     cli_cells(&table, "values");
     for (size_t i = 0; i < results->count; i++) {
         const cli_result *result = &results->items[i];
-        cli_cell(&table, "%s%s", result->port->name,
-                 result->port->kind == ANEKIT_PORT_STATE ? " (state)" : "");
+        cli_cell(&table, "%s%s", result->name, result->kind == ANEKIT_PORT_STATE ? " (state)" : "");
         cli_cell(&table, "%s", anekit_dtype_name(result->array.type.dtype));
         cli_cell(&table, "%s", cli_shape_text(cli, &result->array.type));
         cli_cells(&table, isnan(result->mean) ? "-\t-\t-"
@@ -166,9 +167,9 @@ json_t *cli_results_json(const cli_results *results, anekit_port_kind kind)
     json_t *list = json_array();
     for (size_t i = 0; i < results->count; i++) {
         const cli_result *result = &results->items[i];
-        if (result->port->kind != kind)
+        if (result->kind != kind)
             continue;
-        json_t *item = cli_json_port(result->port->name, &result->array.type);
+        json_t *item = cli_json_port(result->name, &result->array.type);
         json_object_set_new(item, "min", cli_json_number(result->least));
         json_object_set_new(item, "mean", cli_json_number(result->mean));
         json_object_set_new(item, "max", cli_json_number(result->greatest));

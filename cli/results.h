@@ -6,7 +6,8 @@
 #include "model.h"
 
 typedef struct cli_result {
-    const anekit_port *port; /* an output or a state */
+    const char *name;
+    anekit_port_kind kind; /* an output or a state */
     anekit_array array;
     double least, greatest, mean; /* of the finite elements */
     size_t non_finite_count;

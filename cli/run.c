@@ -1,4 +1,5 @@
 /* anekit run */
+#include "evaluation.h"
 #include "placement.h"
 #include "profile.h"
 #include "ranking.h"
@@ -22,91 +23,45 @@ typedef struct outcome {
     cli_ranking ranking;
 } outcome;
 
-typedef struct evaluation {
-    anekit_device *device;
-    anekit_program *program;
-    anekit_request *request;
-    double compile_ms, run_ms;
+typedef struct report {
+    const cli_evaluation *run;
     outcome *outcomes;
     size_t outcome_count;
     anekit_profile *profile;
-} evaluation;
-
-CLI_RELEASER(release_program, anekit_program_destroy)
-CLI_RELEASER(release_request, anekit_request_destroy)
+} report;
 
 /* The first is the run's own. With those of --samples, it calibrates the scales on sim and ane. */
-static int load_samples(cli_context *cli, cli_model *model, anekit_sample **samples, size_t *count)
+static int load_samples(cli_context *cli, cli_model *model, cli_workload *work)
 {
-    model->prefers_folders = cli_has(cli, "each");
-    CLI_TRY(cli_load_samples(cli, model, samples, count));
-    if (!cli_has(cli, "samples") || !cli_has(cli, "input") || cli_has(cli, "each"))
+    anekit_sample *samples;
+    size_t count;
+    model->prefers_folders = work->runs_each;
+    CLI_TRY(cli_load_samples(cli, model, &samples, &count));
+    work->samples = samples;
+    work->sample_count = count;
+    if (work->runs_each || !cli_has(cli, "samples"))
         return CLI_OK;
-    anekit_sample own = **samples;
-    model->prefers_folders = true;
-    CLI_TRY(cli_load_samples(cli, model, samples, count));
-    anekit_sample *all = cli_alloc(cli, *count + 1, sizeof *all);
-    all[0] = own;
-    memcpy(all + 1, *samples, *count * sizeof *all);
-    *count += 1;
-    *samples = all;
-    return CLI_OK;
-}
-
-static int prepare(cli_context *cli, const cli_model *model, const anekit_sample *sample,
-                   size_t sample_count, evaluation *run)
-{
-    anekit_compile_options options;
-    CLI_TRY(cli_compile_options(cli, model, &options));
-    options.samples = sample;
-    options.sample_count = sample_count;
-    double start = cli_now_ms();
-    CLI_TRY(cli_status(
-        anekit_device_compile(run->device, model->module, &options, &run->program, cli->diags)));
-    run->compile_ms = cli_now_ms() - start;
-    cli_defer(cli, release_program, run->program);
-    CLI_TRY(cli_status(anekit_request_create(run->program, &run->request, cli->diags)));
-    cli_defer(cli, release_request, run->request);
-    /* Every buffer is made now, so that the first run's time does not include that. */
-    const anekit_port *port;
-    for (size_t i = 0; (port = anekit_program_port(run->program, i)); i++)
-        if (!anekit_request_buffer(run->request, port->name, cli->diags))
-            return cli_fail(cli, "cannot make port '%s' of %s", port->name, model->path);
-    cli_flush_diags(cli);
-    return CLI_OK;
-}
-
-static int write_inputs(cli_context *cli, const cli_model *model, const anekit_sample *sample,
-                        bool keeps_states, anekit_request *request)
-{
-    for (size_t i = 0; i < sample->input_count; i++) {
-        const anekit_sample_input *input = &sample->inputs[i];
-        if (keeps_states && anekit_description_find(model->description, input->name)->port->kind ==
-                                ANEKIT_PORT_STATE)
-            continue;
-        anekit_buffer *buffer = anekit_request_buffer(request, input->name, cli->diags);
-        CLI_TRY(cli_status(anekit_buffer_write(buffer, &input->array, cli->diags)));
+    size_t next = 1;
+    if (cli_has(cli, "input")) {
+        model->prefers_folders = true;
+        CLI_TRY(cli_load_samples(cli, model, &samples, &count));
+        next = 0;
     }
-    return CLI_OK;
-}
-
-/* States carry over from run to run, so the results are those of the first pass. */
-static int evaluate(cli_context *cli, const cli_model *model, const anekit_sample *samples,
-                    size_t count, size_t repeat, evaluation *run)
-{
-    double *times = cli_alloc(cli, repeat * count, sizeof *times);
-    run->outcomes = cli_alloc(cli, count, sizeof *run->outcomes);
-    run->outcome_count = count;
-    for (size_t i = 0; i < repeat * count; i++) {
-        if (i == 0 || count > 1)
-            CLI_TRY(write_inputs(cli, model, &samples[i % count], i > 0, run->request));
-        double start = cli_now_ms();
-        CLI_TRY(cli_status(anekit_request_run(run->request, cli->diags)));
-        times[i] = cli_now_ms() - start;
-        if (i < count)
-            CLI_TRY(cli_read_results(cli, run->program, run->request, &run->outcomes[i].results));
+    anekit_sample *kept = cli_alloc(cli, count + 1, sizeof *kept);
+    size_t kept_count = 1, other_count = 0;
+    for (kept[0] = work->samples[0]; next < count; next++) {
+        if (cli_same_shapes(kept, &samples[next]))
+            kept[kept_count++] = samples[next];
+        else
+            other_count++;
     }
-    run->run_ms = cli_median(times, repeat * count);
+    if (other_count > 0)
+        cli_note(cli,
+                 "%zu of the samples differ in shape from the first, and are not used; "
+                 "--each runs them all",
+                 other_count);
+    work->samples = kept;
+    work->sample_count = kept_count;
     return CLI_OK;
 }
 
@@ -137,11 +92,11 @@ static json_t *outcome_json(const outcome *one)
     return cli_with_ranking(object, &one->ranking);
 }
 
-static json_t *with_outcomes(const cli_context *cli, json_t *object, const evaluation *run)
+static json_t *with_outcomes(const cli_context *cli, json_t *object, const report *r)
 {
     json_t *all = json_array();
-    for (size_t i = 0; i < run->outcome_count; i++)
-        cli_json_append(&all, outcome_json(&run->outcomes[i]));
+    for (size_t i = 0; i < r->outcome_count; i++)
+        cli_json_append(&all, outcome_json(&r->outcomes[i]));
     int failed = cli_has(cli, "each") ? json_object_set(object, "samples", all)
                                       : json_object_update(object, json_array_get(all, 0));
     json_decref(all);
@@ -150,21 +105,22 @@ static json_t *with_outcomes(const cli_context *cli, json_t *object, const evalu
     return failed ? NULL : object;
 }
 
-static int print_json(cli_context *cli, const cli_model *model, const evaluation *run,
-                      size_t repeat)
+static int print_json(cli_context *cli, const cli_model *model, const report *r, size_t repeat)
 {
+    const cli_evaluation *run = r->run;
     json_t *object = json_pack(
         "{ss ss ss? so sf sf sI sI}", "device", anekit_device_name(run->device), "device_detail",
         anekit_device_detail(run->device), "route", anekit_program_route(run->program), "function",
         cli_json_string(model->function->name), "compile_ms", run->compile_ms, "run_ms",
         run->run_ms, "runs", (json_int_t)repeat, "dispatches",
         (json_int_t)anekit_program_dispatch_count(run->program));
-    object = cli_with_profile(with_outcomes(cli, object, run), run->profile);
+    object = cli_with_profile(with_outcomes(cli, object, r), r->profile);
     return cli_print_json(cli, cli_with_placement(object, anekit_program_placement(run->program)));
 }
 
-static void print_text(cli_context *cli, const evaluation *run, size_t repeat)
+static void print_text(cli_context *cli, const report *r, size_t repeat)
 {
+    const cli_evaluation *run = r->run;
     size_t dispatches = anekit_program_dispatch_count(run->program);
     printf("device   %s (%s)\n", anekit_device_name(run->device),
            anekit_device_detail(run->device));
@@ -175,53 +131,51 @@ static void print_text(cli_context *cli, const evaluation *run, size_t repeat)
            repeat > 1 ? cli_format(cli, " (median of %zu)", repeat) : "", dispatches,
            dispatches == 1 ? "" : "es");
     cli_print_placement(cli, anekit_program_placement(run->program));
-    for (const outcome *one = run->outcomes; one < run->outcomes + run->outcome_count; one++) {
+    for (const outcome *one = r->outcomes; one < r->outcomes + r->outcome_count; one++) {
         putchar('\n');
         if (one->name)
             printf("sample   %s\n", cli_printable(cli_format(cli, "%s", one->name)));
         cli_print_results(cli, &one->results);
         cli_print_ranking(cli, &one->ranking);
     }
-    cli_print_profile(cli, run->profile);
+    cli_print_profile(cli, r->profile);
 }
 
 static int run_model(cli_context *cli)
 {
     uint64_t repeat = 1, top = 5;
-    evaluation run = {0}, reference = {0};
-    bool runs_each = cli_has(cli, "each");
-    if (runs_each && !cli_has(cli, "samples"))
+    anekit_device *device, *other_device = NULL;
+    cli_model model;
+    cli_workload work = {&model, .runs_each = cli_has(cli, "each")};
+    if (work.runs_each && !cli_has(cli, "samples"))
         return cli_usage(cli, "--each needs --samples DIR");
     CLI_TRY(cli_integer(cli, "repeat", 1, 10000000, &repeat));
     CLI_TRY(cli_integer(cli, "top", 0, UINT32_MAX, &top));
-    CLI_TRY(cli_open_device(cli, NULL, &run.device));
+    CLI_TRY(cli_open_device(cli, NULL, &device));
     if (cli_has(cli, "compare"))
-        CLI_TRY(cli_open_device(cli, cli_value(cli, "compare"), &reference.device));
-
-    cli_model model;
-    anekit_sample *sample;
-    size_t sample_count;
+        CLI_TRY(cli_open_device(cli, cli_value(cli, "compare"), &other_device));
     CLI_TRY(cli_load_model(cli, ANEKIT_MISSING_WEIGHTS_FAIL, &model));
-    CLI_TRY(load_samples(cli, &model, &sample, &sample_count));
-    CLI_TRY(prepare(cli, &model, sample, sample_count, &run));
-    size_t count = runs_each ? sample_count : 1;
-    CLI_TRY(evaluate(cli, &model, sample, count, repeat, &run));
-    CLI_TRY(cli_profile(cli, run.request, repeat, &run.profile));
-    if (reference.device) {
-        CLI_TRY(prepare(cli, &model, sample, sample_count, &reference));
-        CLI_TRY(evaluate(cli, &model, sample, count, 1, &reference));
-    }
-    for (size_t i = 0; i < count; i++) {
-        outcome *one = &run.outcomes[i];
-        one->name = runs_each ? model.sample_names[i] : NULL;
-        if (reference.device)
-            cli_compare_results(&one->results, &reference.outcomes[i].results,
-                                anekit_device_name(reference.device));
+    CLI_TRY(load_samples(cli, &model, &work));
+
+    report r = {0};
+    const cli_evaluation *reference = NULL;
+    CLI_TRY(cli_evaluate(cli, device, &work, repeat, &r.run));
+    CLI_TRY(cli_profile(cli, r.run->request, repeat, &r.profile));
+    if (other_device)
+        CLI_TRY(cli_evaluate(cli, other_device, &work, 1, &reference));
+    r.outcome_count = r.run->result_count;
+    r.outcomes = cli_alloc(cli, r.outcome_count, sizeof *r.outcomes);
+    for (size_t i = 0; i < r.outcome_count; i++) {
+        outcome *one = &r.outcomes[i];
+        *one = (outcome){work.runs_each ? model.sample_names[i] : NULL, r.run->results[i]};
+        if (reference)
+            cli_compare_results(&one->results, &reference->results[i],
+                                anekit_device_name(other_device));
         CLI_TRY(finish_outcome(cli, &model, top, one));
     }
     if (cli->json)
-        return print_json(cli, &model, &run, repeat * count);
-    print_text(cli, &run, repeat * count);
+        return print_json(cli, &model, &r, repeat * r.outcome_count);
+    print_text(cli, &r, repeat * r.outcome_count);
     return CLI_OK;
 }
 

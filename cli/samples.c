@@ -2,8 +2,10 @@
 #include "model.h"
 #include "pictures.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -32,6 +34,8 @@ typedef struct sample_maker {
     anekit_sample_input *inputs; /* of the sample being made */
     size_t input_count;
     const anekit_sample *first; /* NULL while that is being made */
+    const char *array_path;     /* of the latest file that was taken as it is */
+    bool has_picture, has_noted_overflow;
 } sample_maker;
 
 bool cli_has_samples(const cli_context *cli)
@@ -86,6 +90,7 @@ static int read_file(sample_maker *sampler, const anekit_port *port, const char 
         CLI_TRY(cli_status(anekit_npy_load(path, &file, cli->diags)));
         cli_defer(cli, release_npy, file);
         *out = *file;
+        sampler->array_path = path;
         cli_check_pixel_scale(cli, &request, file);
         if (feature->color_space == ANEKIT_COLOR_NONE || fits(&file->type, &port->type))
             return CLI_OK;
@@ -98,8 +103,38 @@ static int read_file(sample_maker *sampler, const anekit_port *port, const char 
             return CLI_OK;
     }
     anekit_array array = *out;
+    sampler->has_picture = true;
     return is_picture ? cli_load_picture(cli, &request, out)
                       : cli_picture_from_array(cli, &request, &array, out);
+}
+
+static size_t count_infinities(const anekit_array *array)
+{
+    anekit_type type = array->type;
+    type.dtype = ANEKIT_FP32;
+    anekit_array *copy = NULL;
+    size_t found = 0;
+    if (anekit_array_create(&type, &copy, NULL) == ANEKIT_OK &&
+        anekit_array_copy(copy, array, NULL) == ANEKIT_OK)
+        for (size_t i = 0, count = anekit_type_count(&type); i < count; i++)
+            found += isinf(((const float *)copy->data)[i]) != 0;
+    anekit_array_destroy(copy);
+    return found;
+}
+
+/* The outputs would only show NaNs, and not that the file is their cause. */
+static void note_overflow(sample_maker *sampler, const anekit_port *port, const char *path,
+                          const anekit_array *file, const anekit_array *converted)
+{
+    if (sampler->has_noted_overflow || converted->type.dtype != ANEKIT_FP16)
+        return;
+    size_t after = count_infinities(converted), before = after ? count_infinities(file) : 0;
+    sampler->has_noted_overflow = after > before;
+    if (after > before)
+        cli_note(sampler->cli,
+                 "input '%s' is fp16, which ends at 65504, so %zu of the values in %s "
+                 "became infinite",
+                 port->name, after - before, path);
 }
 
 static int add_file(sample_maker *sampler, const anekit_port *port, const char *path)
@@ -123,6 +158,7 @@ static int add_file(sample_maker *sampler, const anekit_port *port, const char *
         anekit_diags_clear(cli->diags);
         return cli_fail(cli, "%s does not suit input '%s': %s", path, port->name, reason);
     }
+    note_overflow(sampler, port, path, file, &converted);
     sampler->inputs[sampler->input_count++] = (anekit_sample_input){port->name, converted};
     return CLI_OK;
 }
@@ -292,14 +328,24 @@ static int make_sample(sample_maker *sampler, const char *place, anekit_sample *
 static int compare_entries(const struct dirent **left, const struct dirent **right)
 {
     const char *a = (*left)->d_name, *b = (*right)->d_name;
-    for (; *a && *b; a++, b++) {
-        size_t a_digits = strspn(a, "0123456789"), b_digits = strspn(b, "0123456789");
-        if (a_digits && b_digits && a_digits != b_digits)
-            return a_digits < b_digits ? -1 : 1;
-        if (*a != *b)
-            break;
+    while (*a && *b) {
+        size_t length = 1;
+        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+            a += strspn(a, "0");
+            b += strspn(b, "0");
+            length = strspn(a, "0123456789");
+            size_t other_length = strspn(b, "0123456789");
+            if (length != other_length)
+                return length < other_length ? -1 : 1;
+        }
+        int order = memcmp(a, b, length);
+        if (order != 0)
+            return order;
+        a += length;
+        b += length;
     }
-    return (unsigned char)*a - (unsigned char)*b;
+    return *a || *b ? (unsigned char)*a - (unsigned char)*b
+                    : strcmp((*left)->d_name, (*right)->d_name);
 }
 
 /* The samples within `folder`, by name: its folders, or without those the files of a sole input.
@@ -364,6 +410,9 @@ int cli_load_samples(cli_context *cli, cli_model *model, anekit_sample **samples
                             &(*samples)[i]));
         sampler.first = *samples;
     }
+    if (cli_has(cli, "normalize") && sampler.array_path && !sampler.has_picture)
+        cli_note(cli, "%s is an array, not a picture, so --normalize is not applied",
+                 sampler.array_path);
     adopt_shapes(cli, model, *samples);
     return CLI_OK;
 }

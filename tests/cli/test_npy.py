@@ -103,3 +103,10 @@ def test_refusals_name_the_file_and_the_cause(echo, name):
     assert result.returncode == 1
     assert cause in result.stderr.partition("given.npy")[2]
     assert not output.exists()
+
+
+@pytest.mark.parametrize(("large", "count"), [(65504, 0), (-1e5, 2)])
+def test_values_that_fp16_cannot_hold_get_a_note(echo, large, count):
+    result, output = echo(saved(np.array([1, np.inf, large, large])), [4], "float16")
+    assert np.isinf(np.load(output)).sum() == 1 + count
+    assert ("2 of the values in" in result.stderr) == bool(count)

@@ -1,5 +1,6 @@
 """PNG files as the inputs of a plain tensor, without Pillow or coremltools."""
 
+import io
 import struct
 import zlib
 
@@ -108,3 +109,12 @@ def test_a_tensor_is_not_guessed_at(show):
     assert result.returncode == 1 and "2x80x30" in result.stderr
     for flags in [("--normalize", "1,2/3"), ("--normalize", "0/0"), ("--resize", "pad")]:
         assert show(png(PIXELS), *flags)[0].returncode == 2
+
+
+def test_an_array_is_not_normalized_and_a_note_says_so(show):
+    array, file = PIXELS.transpose(2, 0, 1)[None], io.BytesIO()
+    np.save(file, array)
+    result, found = show(file.getvalue(), "--normalize", "unit")
+    np.testing.assert_array_equal(found, array)
+    assert "--normalize is not applied" in result.stderr
+    assert "not applied" not in show(png(PIXELS), "--normalize", "unit")[0].stderr
