@@ -104,6 +104,26 @@ ANEKIT_API void anekit_builder_end_block(anekit_builder *builder, anekit_value *
 #define ANEKIT_INTS(builder, ...)                                                                  \
     anekit_builder_ints((builder), (const int64_t[]){__VA_ARGS__},                                 \
                         sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+#else
+/* The same two for C++11, which has no compound literals. The namespace is private. */
+extern "C++" {
+namespace anekit_detail
+{
+template <size_t count>
+anekit_value *append(anekit_builder *builder, const char *name, const anekit_arg (&args)[count])
+{
+    return anekit_builder_op(builder, name, args, count);
+}
+
+template <typename... Integers> anekit_value *ints(anekit_builder *builder, Integers... integers)
+{
+    const int64_t values[] = {static_cast<int64_t>(integers)...};
+    return anekit_builder_ints(builder, values, sizeof...(integers));
+}
+} // namespace anekit_detail
+}
+#define ANEKIT_OP(builder, op, ...) ::anekit_detail::append((builder), (op), {__VA_ARGS__})
+#define ANEKIT_INTS(builder, ...) ::anekit_detail::ints((builder), __VA_ARGS__)
 #endif
 
 #endif

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -63,6 +64,17 @@ def test_a_pkg_config_line_builds_and_runs(prefix, client, expected, is_static):
         flags[flags.index("-lanekit")] = description.parents[1] / "libanekit.a"
     run("cc", "main.c", *flags, "-o", "main", cwd=client)
     assert run(client / "main") == expected
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
+def test_the_manuals_cpp_program_builds_and_runs(prefix, tmp_path):
+    manual = (ROOT / "docs" / "embedding.md").read_text()
+    (tmp_path / "main.cpp").write_text(re.search(r"```cpp\n(.*?)```", manual, re.DOTALL)[1])
+    strict = ["-std=c++11", "-pedantic-errors", "-Wall", "-Werror", "-I", prefix / "include"]
+    folder = next(prefix.rglob("libanekit.a")).parent
+    links = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lanekit"]
+    run("c++", *strict, "main.cpp", *links, "-o", "main", cwd=tmp_path)
+    assert run(tmp_path / "main") == "3 x 2\n"
 
 
 def test_each_header_stands_alone(prefix):
