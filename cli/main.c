@@ -49,6 +49,8 @@ static int dispatch(cli_context *cli, int argc, char **argv)
     }
     word = wants_help ? argv[2] : word;
     cli->command = find_command(word);
+    if (!cli->command && strcmp(word, "numpy") == 0)
+        return cli_usage(cli, "'numpy' comes with the Python package; install that with pip");
     if (!cli->command)
         return cli_usage(cli, "there is no command '%s'", word);
     if (!wants_help)
