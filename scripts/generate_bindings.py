@@ -1,4 +1,4 @@
-"""Write python/anekit/_abi.py, the ctypes form of the C calls and structs that the package uses.
+"""Write python/anekit/_abi.py: the ctypes form of what the package and bench/ use of the C API.
 
 Usage: generate_bindings.py [--check]
 """
@@ -32,8 +32,8 @@ class Headers:
     def __init__(self) -> None:
         text = "".join(path.read_text() for path in sorted(ROOT.glob("include/anekit/*.h")))
         text = re.sub(r"/\*.*?\*/", " ", text, flags=re.DOTALL)
-        self.numbers = dict(re.findall(r"#define (ANEKIT_\w+) \(?(-?\d+)\)?\s*\n", text))
-        self.numbers |= re.findall(r"(ANEKIT_\w+) = (\d+),", text)
+        self.constants = dict(re.findall(r'#define (ANEKIT_\w+) \(?(-?\d+|".*")\)?\s*\n', text))
+        self.constants |= re.findall(r"(ANEKIT_\w+) = (\d+),", text)
         text = re.sub(r"\bconst\b|^#(?:.*\\\n)*.*", " ", text, flags=re.MULTILINE)
         self.enums = set(re.findall(r"typedef enum (\w+)", text))
         self.structs = dict(re.findall(r"typedef struct (\w+) \{(.*?)\}", text, re.DOTALL))
@@ -63,7 +63,7 @@ class Headers:
             if not match:
                 sys.exit(f"cannot read the declaration '{text.strip()}'")
             kind = self.type_of(base, match[1].count("*"))
-            length = self.numbers.get(match[3], match[3])
+            length = self.constants.get(match[3], match[3])
             found.append((match[2], f"{kind} * {length}" if length else kind))
         return found
 
@@ -82,19 +82,20 @@ class Headers:
 
 def generate() -> str:
     headers = Headers()
-    source = "".join(path.read_text() for path in PACKAGE.glob("*.py") if path != OUTPUT)
-    numbers, prototypes = "", ""
+    users = [*PACKAGE.glob("*.py"), *ROOT.glob("bench/**/*.py")]
+    source = "".join(path.read_text() for path in users if path != OUTPUT)
+    constants, prototypes = "", ""
     for name in sorted(set(re.findall(r"\b(?:lib|abi)\.((?:anekit|ANEKIT)_\w+)", source))):
         if name in headers.functions:
             prototypes += f'    "{name}": ({headers.signature(*headers.functions[name])},),\n'
         elif name in headers.structs:
             headers.add_struct(name)
-        elif name in headers.numbers:
-            numbers += f"{name} = {headers.numbers[name]}\n"
+        elif name in headers.constants:
+            constants += f"{name} = {headers.constants[name]}\n"
         else:
-            sys.exit(f"the package uses {name}, which no public header declares")
+            sys.exit(f"{name} is used, but no public header declares it")
     table = f"# The result, then the parameters.\nPROTOTYPES: dict[str, Any] = {{\n{prototypes}}}\n"
-    return "\n\n".join([f"{PREAMBLE}\n{numbers}", *headers.classes.values(), table])
+    return "\n\n".join([f"{PREAMBLE}\n{constants}", *headers.classes.values(), table])
 
 
 if __name__ == "__main__":

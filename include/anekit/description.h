@@ -24,6 +24,9 @@ typedef struct anekit_feature {
     const int64_t *least, *greatest;  /* per axis, -1 for no upper bound; NULL without a range */
     const anekit_type *enumerated;
     size_t enumerated_count;
+    /* Where an app leaves an optional input out, Core ML fills its default shape with this. A
+     * request needs every input, so do the same. */
+    double default_value;
 } anekit_feature;
 
 typedef struct anekit_metadata_entry {

@@ -35,6 +35,7 @@ ANEKIT_PORT_OUTPUT = 1
 ANEKIT_THINKING_OFF = 2
 ANEKIT_THINKING_ON = 1
 ANEKIT_TRAIN_OFF = -1
+ANEKIT_VERSION = "0.1.0"
 
 
 class anekit_value(ct.Structure):
@@ -286,6 +287,7 @@ class anekit_feature(ct.Structure):
         ("greatest", P(ct.c_int64)),
         ("enumerated", P(anekit_type)),
         ("enumerated_count", ct.c_size_t),
+        ("default_value", ct.c_double),
     )
 
 
@@ -800,9 +802,11 @@ PROTOTYPES: dict[str, Any] = {
     "anekit_buffer_destroy": (None, P(anekit_buffer),),
     "anekit_buffer_map": (ct.c_int, P(anekit_buffer), P(anekit_array), P(anekit_diags),),
     "anekit_buffer_read": (ct.c_int, P(anekit_buffer), P(anekit_array), P(anekit_diags),),
+    "anekit_buffer_read_floats": (ct.c_int, P(anekit_buffer), P(ct.c_float), ct.c_size_t, P(anekit_diags),),
     "anekit_buffer_type": (P(anekit_type), P(anekit_buffer),),
     "anekit_buffer_unmap": (None, P(anekit_buffer),),
     "anekit_buffer_write": (ct.c_int, P(anekit_buffer), P(anekit_array), P(anekit_diags),),
+    "anekit_buffer_write_floats": (ct.c_int, P(anekit_buffer), P(ct.c_float), ct.c_size_t, P(anekit_diags),),
     "anekit_builder_begin_block": (None, P(anekit_builder), P(P(anekit_value)), ct.c_size_t, P(P(anekit_value)),),
     "anekit_builder_constant": (P(anekit_value), P(anekit_builder), ct.c_char_p, P(anekit_type), ct.c_void_p,),
     "anekit_builder_create": (P(anekit_builder),),
@@ -877,6 +881,7 @@ PROTOTYPES: dict[str, Any] = {
     "anekit_report_at": (P(anekit_finding), P(anekit_report), ct.c_size_t,),
     "anekit_report_destroy": (None, P(anekit_report),),
     "anekit_request_bind": (ct.c_int, P(anekit_request), ct.c_char_p, P(anekit_buffer), P(anekit_diags),),
+    "anekit_request_buffer": (P(anekit_buffer), P(anekit_request), ct.c_char_p, P(anekit_diags),),
     "anekit_request_create": (ct.c_int, P(anekit_program), P(P(anekit_request)), P(anekit_diags),),
     "anekit_request_destroy": (None, P(anekit_request),),
     "anekit_request_run": (ct.c_int, P(anekit_request), P(anekit_diags),),

@@ -3,12 +3,11 @@
 import ctypes as ct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from . import _abi as abi
 from . import _convert as convert
 from ._arrays import Port, Samples, Shape, Shapes, c_samples, c_shapes, dtype_of, port_of, shape_of
-from ._calls import Job, perform
+from ._calls import AnyJob, Job, perform
 from ._convert import decode, options, pointed, record, until_null
 from ._device import Device, as_device
 from ._handles import Native, create
@@ -284,7 +283,7 @@ def diff(
     inputs = c_samples(samples)
     given = Device._open(as_device(device)), open_module(model), inputs, len(inputs), chosen
 
-    def work(job: Job[Any]) -> Native:
+    def work(job: AnyJob) -> Native:
         compiling.progress = type(compiling.progress)(lambda *_: not job.is_cancelled)
         return create(job, lib.anekit_device_diff, lib.anekit_diff_result_destroy, *given)
 

@@ -102,7 +102,9 @@ class CArray(abi.anekit_array):
 
     def __init__(self, array: Array) -> None:
         strides = None if array.flags.c_contiguous else (ct.c_int64 * array.ndim)(*array.strides)
-        super().__init__((CODES[array.dtype], array.ndim, array.shape), array.ctypes.data, strides)
+        # array.ctypes would import a module, which fails in a finalizer at exit.
+        address = array.__array_interface__["data"][0]
+        super().__init__((CODES[array.dtype], array.ndim, array.shape), address, strides)
         self.array = array
 
 

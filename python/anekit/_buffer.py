@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _abi as abi
 from ._arrays import NUMPY_DTYPES, Array, CArray, Port, as_array, dtype_name, dtype_of, numpy_dtype
-from ._calls import Job, perform, perform_here
+from ._calls import AnyJob, perform, perform_here
 from ._convert import decode
 from ._errors import refusal
 from ._handles import Handle, Native
@@ -28,7 +28,7 @@ ACQUIRE, RELEASE = operator.methodcaller("acquire"), operator.methodcaller("rele
 class NativeBuffer(Native):
     """Its methods are for a job that holds it through `using`."""
 
-    def __init__(self, job: Job[Any], program: Native, port: Port) -> None:
+    def __init__(self, job: AnyJob, program: Native, port: Port) -> None:
         super().__init__(lib.anekit_buffer_destroy)
         job(lib.anekit_buffer_create, program, port.name.encode(), self.out)
         self.port = port
@@ -40,10 +40,10 @@ class NativeBuffer(Native):
         kind = lib.anekit_buffer_type(self).contents
         return tuple(kind.dims[: kind.rank])
 
-    def write(self, job: Job[Any], array: Array) -> None:
+    def write(self, job: AnyJob, array: Array) -> None:
         job(lib.anekit_buffer_write, self, CArray(array))
 
-    def read(self, job: Job[Any], dtype: np.dtype[Any] | None = None) -> Array:
+    def read(self, job: AnyJob, dtype: np.dtype[Any] | None = None) -> Array:
         shape = self.shape
         if self.port.dtype == "string":
             texts = (ct.c_char_p * math.prod(shape))()
@@ -54,7 +54,7 @@ class NativeBuffer(Native):
         job(lib.anekit_buffer_read, self, CArray(array))
         return array
 
-    def map(self, job: Job[Any]) -> abi.anekit_array:
+    def map(self, job: AnyJob) -> abi.anekit_array:
         view = abi.anekit_array()
         job.check(lib.anekit_buffer_map(self, view, job.diags))
         return view
@@ -77,20 +77,23 @@ class Mapping:
         }
 
 
-def using(job: Job[Any], buffers: Iterable[NativeBuffer], work: Callable[[], T]) -> T:
+def using(job: AnyJob, buffers: Iterable[NativeBuffer], work: Callable[[], T]) -> T:
     """Works with the buffers locked, in one order for all threads, and unmapped."""
     ordered = sorted(set(buffers), key=id)
+    locks = [buffer.lock for buffer in ordered]
     held: list[threading.Lock] = []
     releases = map(RELEASE, held)
     try:
         # Each of these two loops runs in C, where Ctrl-C cannot come between a lock and the list.
-        held.extend(filter(ACQUIRE, [buffer.lock for buffer in ordered]))
-        return unmapped(job, [buffer for buffer in ordered if buffer.mapping], work)
+        # In a comprehension here, Ctrl-C would skip the `finally` on Python 3.13.0.
+        held.extend(filter(ACQUIRE, locks))
+        return unmapped(job, ordered, work)
     finally:
         list(releases)
 
 
-def unmapped(job: Job[Any], buffers: list[NativeBuffer], work: Callable[[], T]) -> T:
+def unmapped(job: AnyJob, buffers: list[NativeBuffer], work: Callable[[], T]) -> T:
+    buffers = [buffer for buffer in buffers if buffer.mapping]
     try:
         for buffer in buffers:
             lib.anekit_buffer_unmap(buffer)
@@ -138,7 +141,7 @@ class Buffer(Handle[NativeBuffer]):
         if native.is_resizable:
             raise refusal("no-view", "a run may move a buffer whose size varies; use read()")
 
-        def work(job: Job[Any]) -> Array:
+        def work(job: AnyJob) -> Array:
             with native.lock:
                 mapping = native.mapping() if native.mapping else None
                 if mapping is None:
@@ -165,7 +168,7 @@ class Buffer(Handle[NativeBuffer]):
         return f"<anekit.Buffer {f'{port.dtype} {port.shape}' if port else 'closed'}>"
 
 
-def copy(buffer: NativeBuffer, work: Callable[[Job[Any]], T]) -> T:
+def copy(buffer: NativeBuffer, work: Callable[[AnyJob], T]) -> T:
     is_brief = not buffer.is_resizable and math.prod(buffer.shape) < BRIEF_COPY_ELEMENTS
     return (perform_here if is_brief else perform)(
         lambda job: using(job, [buffer], lambda: work(job))

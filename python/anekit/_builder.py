@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _abi as abi
 from . import _convert as convert
 from ._arrays import CArray, as_array, c_type, dtype_name, dtype_of, shape_of
-from ._calls import Job, perform_here
+from ._calls import AnyJob, perform_here
 from ._convert import c_array, text
 from ._errors import refusal, wrong_type
 from ._handles import Handle, Native, create
 from ._library import lib
 from ._module import Module
-from ._ops import FLOATS, Param, dtype_for, op_names, own_dtype, params_of, suggestion
+from ._ops import FLOATS, Param, dtype_for, graph_dtype, op_names, own_dtype, params_of, suggestion
 from ._value import Operand, Value
 
 T = TypeVar("T")
@@ -51,10 +51,10 @@ class Builder(Handle[Graph]):
         self._adopt(Graph())
         self.function(function, opset=opset)
 
-    def _do(self, work: Callable[[Graph, Job[Any]], T]) -> T:
+    def _do(self, work: Callable[[Graph, AnyJob], T]) -> T:
         graph = Builder._open(self)
 
-        def locked(job: Job[Any]) -> T:
+        def locked(job: AnyJob) -> T:
             with graph.lock:
                 # Finishing, on another thread too, frees the values.
                 job(lib.anekit_builder_status, graph)
@@ -76,20 +76,21 @@ class Builder(Handle[Graph]):
         """Ends the current function and begins another."""
         given = text("name", name), text("opset", opset)
 
-        def work(graph: Graph, _: Job[Any]) -> None:
+        def work(graph: Graph, _: AnyJob) -> None:
             lib.anekit_builder_function(graph, *given)
             graph.opset = opset
 
         self._do(work)
 
     def input(self, name: str, shape: Sequence[int | None], dtype: DTypeLike = "fp32") -> Value:
-        """A size of None is fixed when the module is compiled."""
-        given = text("name", name), c_type(dtype_name(dtype), shape)
+        """A size of None is fixed when the module is compiled. NumPy's float64 and int64 stand
+        for fp32 and int32."""
+        given = text("name", name), c_type(graph_dtype(dtype), shape)
         return self._do(lambda g, _: self._value(g, lib.anekit_builder_input(g, *given)))
 
     def state(self, name: str, shape: Sequence[int], dtype: DTypeLike = "fp16") -> Value:
         """For the ops `read_state` and `write_state`."""
-        given = text("name", name), c_type(dtype_name(dtype), shape)
+        given = text("name", name), c_type(graph_dtype(dtype), shape)
         return self._do(lambda g, _: self._value(g, lib.anekit_builder_state(g, *given)))
 
     def output(self, name: str, value: Operand) -> None:
@@ -110,7 +111,7 @@ class Builder(Handle[Graph]):
         chosen = own_dtype(source.array) if dtype is None else dtype_name(dtype)
         kind = c_type(chosen, source.array.shape)
 
-        def work(graph: Graph, job: Job[Any]) -> Value:
+        def work(graph: Graph, job: AnyJob) -> Value:
             dense = create(job, lib.anekit_array_create, lib.anekit_array_destroy, kind)
             job(lib.anekit_array_copy, dense, source)
             made = lib.anekit_builder_constant(graph, hint, kind, dense.contents.data)
@@ -150,7 +151,7 @@ class Builder(Handle[Graph]):
     def _append(self, op: str, given: list[tuple[Param, Any]]) -> Any:
         values = self._arguments(given)
 
-        def work(graph: Graph, _: Job[Any]) -> list[Value]:
+        def work(graph: Graph, _: AnyJob) -> list[Value]:
             named = zip(given, graph.pointers(values), strict=True)
             args = [abi.anekit_arg(param.name.encode(), pointer) for (param, _), pointer in named]
             made = lib.anekit_builder_op(
@@ -173,7 +174,7 @@ class Builder(Handle[Graph]):
         return sorted({*super().__dir__(), *op_names()})
 
     def _block(self, body: Callable[..., Any], like: list[Value]) -> None:
-        def begin(graph: Graph, _: Job[Any]) -> list[Value]:
+        def begin(graph: Graph, _: AnyJob) -> list[Value]:
             params = (ValuePointer * len(like))()
             lib.anekit_builder_begin_block(graph, graph.pointers(like), len(like), params)
             return [self._value(graph, pointer) for pointer in params]
@@ -215,7 +216,7 @@ class Builder(Handle[Graph]):
         if weights is not None and len(weights) != len(results):
             raise refusal("bad-argument", f"{len(results)} outputs have {len(weights)} seeds")
 
-        def work(graph: Graph, _: Job[Any]) -> list[Value]:
+        def work(graph: Graph, _: AnyJob) -> list[Value]:
             made = (ValuePointer * len(inputs))()
             seeded = graph.pointers(weights) if weights else None
             given = graph.pointers(results), seeded, len(results), graph.pointers(inputs)
@@ -230,7 +231,7 @@ class Builder(Handle[Graph]):
             self.output(name, value)
         graph = Builder._open(self)
 
-        def work(job: Job[Any]) -> Native:
+        def work(job: AnyJob) -> Native:
             with graph.lock:
                 job(lib.anekit_builder_status, graph)
                 return create(job, lib.anekit_builder_finish, lib.anekit_module_destroy, graph)

@@ -19,6 +19,8 @@ import warnings
 from collections.abc import Callable, Generator
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from ._convert import decode, record, until_null
 from ._errors import ERRORS, AnekitWarning, CancelledError, Diagnostic, Error
 from ._library import lib
@@ -39,14 +41,21 @@ class Process:
         self.idle_workers: list[queue.SimpleQueue[Job[Any]]] = []
         self.generation = 0  # handles from an earlier one are unusable
         self.is_exiting = False
+        self.has_opened_ane = False
+        self.has_lost_ane = False
 
     def after_fork(self) -> None:
         # A job's locks, in Python and in C, would stay held for ever in the child.
-        self.generation += bool(self.jobs)
+        # Apple's frameworks cannot be used there at all.
+        self.has_lost_ane = self.has_opened_ane
+        if self.jobs or self.has_lost_ane:
+            self.generation += 1
+            Release.take_care()
         self.jobs, self.idle_workers = set(), []
 
     def before_exit(self) -> None:
         self.is_exiting = True
+        Release.take_care()
         jobs = list(self.jobs)
         for job in jobs:
             job.cancel(at_once=True)
@@ -60,22 +69,47 @@ os.register_at_fork(after_in_child=process.after_fork)
 atexit.register(process.before_exit)
 
 
-class Freed:
-    """Calls `_free` with its last reference. No Python code runs for that, since a
+class Release:
+    """Calls `free` with its last reference. No Python code runs for that, since a
     KeyboardInterrupt that is raised inside a `__del__` is lost."""
 
-    _free: Callable[[], object] = tuple
-    __del__: Any = property(operator.attrgetter("_free"))
+    _process = process  # a module's globals may be gone at exit
+    free: Callable[[], object] = tuple
+    generation = 0
+    __del__: Any = property(operator.attrgetter("free"))
+
+    @classmethod
+    def take_care(cls) -> None:
+        """From now on, work that was left behind may still hold a handle or its locks."""
+        cls.__del__ = cls._free_if_safe
+
+    def _free_if_safe(self) -> None:
+        now = self._process
+        if self.generation == now.generation and not (now.is_exiting and now.jobs):
+            self.free()
 
 
-class Job(Freed, Generic[T]):
+def owner_of(pointer: Any, destroy: Any) -> object:
+    """Destroys the pointer when it is itself deallocated.
+
+    The collector finalizes the members of a cycle in any order, so a user's `__del__` or `finally`
+    could follow ours and meet freed memory. It does not look inside an array, so the Release in
+    there is never part of a cycle."""
+    release, owner = Release(), np.empty((), object)
+    release.generation, release.free = process.generation, functools.partial(destroy, pointer)
+    owner[()] = release
+    return owner
+
+
+class Job(Generic[T]):
     """One piece of work. Calling it makes a fallible C call, and raises if that fails."""
 
     def __init__(
         self, work: "Callable[[Job[Any]], T]", *, calls_back: bool = False, finishes: bool = False
     ) -> None:
         self.diags = lib.anekit_diags_create()
-        self._free = functools.partial(lib.anekit_diags_destroy, self.diags)
+        self._owner = owner_of(self.diags, lib.anekit_diags_destroy)
+        self._generation = process.generation
         self.calls_back = calls_back
         self.is_cancelled = False
         self._work: Callable[[Job[Any]], T] | None = work
@@ -111,6 +145,7 @@ class Job(Freed, Generic[T]):
 
     def here(self) -> T:
         """Works on the caller's thread."""
+        self._require_usable_locks()
         try:
             process.jobs.add(self)
             assert self._work
@@ -157,19 +192,21 @@ class Job(Freed, Generic[T]):
                 if on_event:
                     on_event(*event)
 
+    def _require_usable_locks(self) -> None:
+        if self._generation != process.generation:
+            raise CancelledError("the work did not survive fork()")
+        if sys.is_finalizing() and process.jobs:
+            raise CancelledError("the interpreter is exiting, with other work unfinished")
+
     def _start(self) -> None:
+        self._require_usable_locks()
         if process.is_exiting and threading.current_thread() is not threading.main_thread():
             raise CancelledError("the interpreter is exiting")
-        try:
-            inbox = process.idle_workers.pop()
-        except IndexError:
-            inbox = queue.SimpleQueue()
-            try:
-                threading.Thread(target=serve, args=(inbox,), name="anekit", daemon=True).start()
-            except RuntimeError:  # at exit, or at the system's limit on threads
-                self.execute()
-                self.announce()
-                return
+        inbox = find_worker()
+        if inbox is None:
+            self.execute()
+            self.announce()
+            return
         try:
             process.jobs.add(self)
         finally:
@@ -207,6 +244,10 @@ class Job(Freed, Generic[T]):
                 warnings.warn(message, AnekitWarning, stacklevel=level)
 
 
+# Writing Job[Any] on a nested function would import `typing` each time, which fails at exit.
+AnyJob = Job[Any]
+
+
 def serve(inbox: "queue.SimpleQueue[Job[Any]]") -> None:
     is_wanted = True
     while is_wanted:
@@ -217,6 +258,19 @@ def serve(inbox: "queue.SimpleQueue[Job[Any]]") -> None:
             process.idle_workers.append(inbox)
         job.announce()
         del job
+
+
+def find_worker() -> "queue.SimpleQueue[Job[Any]] | None":
+    if sys.is_finalizing():  # no other thread will run again
+        return None
+    with contextlib.suppress(IndexError):
+        return process.idle_workers.pop()
+    inbox: queue.SimpleQueue[Job[Any]] = queue.SimpleQueue()
+    try:
+        threading.Thread(target=serve, args=(inbox,), name="anekit", daemon=True).start()
+    except RuntimeError:  # at exit, or at the system's limit on threads
+        return None
+    return inbox
 
 
 def perform(work: Callable[[Job[Any]], T]) -> T:

@@ -11,9 +11,9 @@ from . import _abi as abi
 from . import _convert as convert
 from ._arrays import Array, Port, Samples, Shapes, as_array, c_samples, c_shapes, port_of
 from ._buffer import Buffer, NativeBuffer, using
-from ._calls import Job, perform, perform_here
+from ._calls import AnyJob, Job, perform, perform_here, process
 from ._convert import Path, decode, flag, options, pointed, record
-from ._errors import Error, refusal
+from ._errors import Diagnostic, Error, NoDeviceError, refusal
 from ._handles import Handle, Native, create
 from ._library import lib
 from ._module import Source, open_module
@@ -59,7 +59,12 @@ class Device(Handle[Native]):
             convert.text("name", name),
             chosen,
         )
+        if process.has_lost_ane and name.lower() in ("auto", "ane"):
+            message = 'the Neural Engine does not survive fork(); start processes with "spawn"'
+            raise NoDeviceError(message, [Diagnostic("error", "forked", message)])
         self._adopt(perform(lambda job: create(job, *given)))
+        if self.name == "ane":
+            process.has_opened_ane = True
 
     @property
     def name(self) -> str:
@@ -98,7 +103,7 @@ class Device(Handle[Native]):
         )
         module = open_module(model)
 
-        def work(job: Job[Any]) -> NativeProgram:
+        def work(job: AnyJob) -> NativeProgram:
             if job.calls_back:
                 chosen.progress = type(chosen.progress)(lambda *_: not job.is_cancelled)
             return NativeProgram(job, device, module, chosen)
@@ -121,7 +126,7 @@ def as_device(device: Device | str, threads: int | None = None) -> Device:
 
 class NativeProgram(Native):
     def __init__(
-        self, job: Job[Any], device: Native, module: Native, chosen: abi.anekit_compile_options
+        self, job: AnyJob, device: Native, module: Native, chosen: abi.anekit_compile_options
     ) -> None:
         super().__init__(lib.anekit_program_destroy)
         job(lib.anekit_device_compile, device, module, chosen, self.out)
@@ -138,10 +143,10 @@ class NativeProgram(Native):
         names = ", ".join(self.inputs | self.outputs)
         raise refusal("no-such-port", f"there is no port '{name}'; the program has: {names}")
 
-    def perform(self, work: Callable[[Job[Any]], T]) -> T:
+    def perform(self, work: Callable[[AnyJob], T]) -> T:
         """For work that includes one run."""
 
-        def timed(job: Job[Any]) -> T:
+        def timed(job: AnyJob) -> T:
             start = time.perf_counter()
             result = work(job)
             self.is_brief = self.has_steady_cost and time.perf_counter() - start < BRIEF_RUN_SECONDS
@@ -163,23 +168,23 @@ def has_steady_cost(module: Native, chosen: abi.anekit_compile_options) -> bool:
 class NativeRequest(Native):
     """Its methods are for a job that holds its lock, or has it to itself."""
 
-    def __init__(self, job: Job[Any], program: NativeProgram) -> None:
+    def __init__(self, job: AnyJob, program: NativeProgram) -> None:
         super().__init__(lib.anekit_request_destroy)
         job(lib.anekit_request_create, program, self.out)
         self.program = program
         self.bound: dict[str, NativeBuffer] = {}
 
-    def bind(self, job: Job[Any], name: str, buffer: NativeBuffer) -> None:
+    def bind(self, job: AnyJob, name: str, buffer: NativeBuffer) -> None:
         if self.bound.get(name) is not buffer:
             job(lib.anekit_request_bind, self, name.encode(), buffer)
             self.bound[name] = buffer
 
-    def buffer(self, job: Job[Any], name: str) -> NativeBuffer:
+    def buffer(self, job: AnyJob, name: str) -> NativeBuffer:
         if name not in self.bound:
             self.bind(job, name, NativeBuffer(job, self.program, self.program.find(name)))
         return self.bound[name]
 
-    def run(self, job: Job[Any]) -> None:
+    def run(self, job: AnyJob) -> None:
         for port in self.program.ports:
             if port.kind == "state" or port.name not in self.program.inputs:
                 self.buffer(job, port.name)
@@ -189,11 +194,11 @@ class NativeRequest(Native):
 class Runner:
     """A request for `Program.run`, with buffers that nobody else sees."""
 
-    def __init__(self, job: Job[Any], program: NativeProgram) -> None:
+    def __init__(self, job: AnyJob, program: NativeProgram) -> None:
         self.request = NativeRequest(job, program)
         self.own: dict[str, NativeBuffer] = {}
 
-    def run(self, job: Job[Any], inputs: dict[str, Array | NativeBuffer]) -> dict[str, Array]:
+    def run(self, job: AnyJob, inputs: dict[str, Array | NativeBuffer]) -> dict[str, Array]:
         request, program = self.request, self.request.program
         shared = []
         for name, value in inputs.items():
@@ -278,7 +283,7 @@ class Program(Handle[NativeProgram]):
             else:
                 given[name] = as_array(f"input '{name}'", value)
 
-        def work(job: Job[Any]) -> dict[str, Array]:
+        def work(job: AnyJob) -> dict[str, Array]:
             try:
                 runner = idle.pop()
             except IndexError:
@@ -302,7 +307,7 @@ class Request(Handle[NativeRequest]):
         native, bound = Request._open(self), Buffer._open(buffer, "buffer")
         name = native.program.find(port).name
 
-        def work(job: Job[Any]) -> None:
+        def work(job: AnyJob) -> None:
             with native.lock, bound.lock:
                 native.bind(job, name, bound)
 
@@ -313,7 +318,7 @@ class Request(Handle[NativeRequest]):
         native = Request._open(self)
         name = native.program.find(port).name
 
-        def work(job: Job[Any]) -> NativeBuffer:
+        def work(job: AnyJob) -> NativeBuffer:
             with native.lock:
                 return native.buffer(job, name)
 
@@ -323,7 +328,7 @@ class Request(Handle[NativeRequest]):
         """After a failure or an interrupt, outputs and states hold unspecified values."""
         native = Request._open(self)
 
-        def work(job: Job[Any]) -> None:
+        def work(job: AnyJob) -> None:
             with native.lock:
                 native.run(job)
 

@@ -1,29 +1,22 @@
 """Who owns a C handle. Each call holds a reference to it, so closing never frees one in use."""
 
-import atexit
 import ctypes as ct
-import functools
-import os
 import threading
 from typing import Any, Generic, NoReturn, TypeVar
 
-from ._calls import Freed, Job, process
+from ._calls import AnyJob, owner_of, process
 from ._errors import refusal, wrong_type
 
 H = TypeVar("H", bound="Handle[Any]")
 
 
-class Native(Freed):
+class Native:
     """A C pointer, destroyed with its last reference. ctypes takes it as an argument."""
 
-    _process = process  # a module's globals may be gone at exit
-    generation = 0
-
     def __init__(self, destroy: Any, pointer: Any = None) -> None:
-        self.generation = process.generation
         self.lock = threading.Lock()  # for a handle that only one thread may use at a time
         self._as_parameter_: Any = destroy.argtypes[0]() if pointer is None else pointer
-        self._free = functools.partial(destroy, self._as_parameter_)
+        self._owner = owner_of(self._as_parameter_, destroy)
 
     @property
     def out(self) -> Any:
@@ -36,22 +29,10 @@ class Native(Freed):
         return self._as_parameter_.contents
 
     def destroy(self) -> None:
-        free, self._free, self._as_parameter_ = self._free, tuple, None
-        now = self._process
-        if self.generation == now.generation and not (now.is_exiting and now.jobs):
-            free()
+        self._as_parameter_ = self._owner = None
 
 
-def free_with_care() -> None:
-    """From now on, work that was left behind may still hold a handle or its locks."""
-    Native.__del__ = Native.destroy
-
-
-atexit.register(free_with_care)
-os.register_at_fork(after_in_child=lambda: free_with_care() if process.generation else None)
-
-
-def create(job: Job[Any], function: Any, destroy: Any, *arguments: Any) -> Native:
+def create(job: AnyJob, function: Any, destroy: Any, *arguments: Any) -> Native:
     """Calls `function(*arguments, &out, diags)`."""
     native = Native(destroy)
     job(function, *arguments, native.out)
@@ -95,7 +76,7 @@ class Handle(Uncopyable, Generic[N]):
             raise refusal(
                 "forked",
                 f"the {cls.__name__} did not survive fork(), because anekit was at work on another "
-                "thread; make it again in this process",
+                "thread or had opened the Neural Engine; make it again in this process",
             )
         return inner
 

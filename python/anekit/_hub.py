@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from . import _abi as abi
 from . import _convert as convert
-from ._calls import Job
+from ._calls import AnyJob, Job
 from ._convert import Path
 from ._handles import create
 from ._library import lib
@@ -29,13 +29,13 @@ class Relay:
 
     def __init__(self, options: Any) -> None:
         # A list, so that the callback need not refer to this object and make a cycle.
-        jobs: list[Job[Any]] = []
+        jobs: list[AnyJob] = []
         self._jobs = jobs
         self._callback = type(options.progress)(lambda _, *event: not jobs or jobs[0].post(*event))
         options.progress = self._callback
 
     @contextlib.contextmanager
-    def to(self, job: Job[Any]) -> Iterator[None]:
+    def to(self, job: AnyJob) -> Iterator[None]:
         self._jobs.append(job)
         try:
             yield
@@ -61,7 +61,7 @@ def fetch(
         cache_folder=convert.optional_path("cache_folder", cache_folder),
     )
 
-    def work(job: Job[Any]) -> pathlib.Path:
+    def work(job: AnyJob) -> pathlib.Path:
         with Relay(chosen).to(job):
             snapshot = create(job, lib.anekit_hub_fetch, lib.anekit_snapshot_destroy, name, chosen)
         return pathlib.Path(os.fsdecode(snapshot.contents.folder))

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ._abi import PROTOTYPES
+from . import _abi as abi
+
+VERSION = abi.ANEKIT_VERSION
 
 
 class Library:
@@ -14,9 +16,9 @@ class Library:
 
     def __init__(self) -> None:
         name = "libanekit.dylib" if sys.platform == "darwin" else "libanekit.so"
-        path = os.environ.get("ANEKIT_LIBRARY") or str(Path(__file__).parent / "lib" / name)
+        self.path = os.environ.get("ANEKIT_LIBRARY") or str(Path(__file__).parent / "lib" / name)
         try:
-            self._library = ctypes.CDLL(path)
+            self._library = ctypes.CDLL(self.path)
         except OSError as error:
             raise ImportError(
                 f"cannot load anekit's library ({error}); install the package with pip, or set "
@@ -24,17 +26,22 @@ class Library:
             ) from error
 
     def __getattr__(self, name: str) -> Any:
-        if name not in PROTOTYPES:
+        if name not in abi.PROTOTYPES:
             raise AttributeError(name)
         try:
             function = self._library[name]
         except AttributeError:
-            raise ImportError(f"{self._library._name} was built without {name}") from None
-        function.restype, *parameters = PROTOTYPES[name]
+            raise ImportError(f"{self.path} was built without {name}") from None
+        function.restype, *parameters = abi.PROTOTYPES[name]
         function.argtypes = parameters
         setattr(self, name, function)
         return function
 
 
 lib = Library()
-VERSION: str = lib.anekit_version().decode()
+# Another version's structs may be shorter than those that the package reads.
+if (found := lib.anekit_version().decode(errors="replace")) != VERSION:
+    raise ImportError(
+        f"{lib.path} is anekit {found}, but this package is {VERSION}; unset ANEKIT_LIBRARY, or "
+        "set it to a library of the same version"
+    )

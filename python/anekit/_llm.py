@@ -1,5 +1,6 @@
 """Language models: generating and scoring."""
 
+import contextlib
 import ctypes as ct
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,10 @@ from numpy.typing import ArrayLike
 from . import _abi as abi
 from . import _convert as convert
 from ._arrays import Array
-from ._calls import Job, perform_here
+from ._calls import AnyJob, Job, perform_here
 from ._convert import Path, options, positive, record
 from ._device import Device, as_device
-from ._errors import ArgumentError, refusal
+from ._errors import ArgumentError, CancelledError, refusal
 from ._handles import Handle, Native, Uncopyable, create
 from ._hub import Progress, Relay, fetch
 from ._library import lib
@@ -67,8 +68,8 @@ class NativeModel(Native):
         super().__init__(lib.anekit_llm_destroy)
         self.relay = Relay(chosen)
 
-    def job(self, work: Callable[[Job[Any]], T]) -> Job[T]:
-        def locked(job: Job[Any]) -> T:
+    def job(self, work: Callable[[AnyJob], T]) -> Job[T]:
+        def locked(job: AnyJob) -> T:
             with self.lock, self.relay.to(job):
                 return work(job)
 
@@ -87,7 +88,7 @@ class Writer:
         self.held = ""
         self.has_stopped = False
 
-    def push(self, job: Job[Any], token: int | None) -> None:
+    def push(self, job: AnyJob, token: int | None) -> None:
         """None ends the text."""
         piece, ids = ct.POINTER(abi.anekit_decoded)(), ct.c_int32(token or 0)
         is_last = token is None
@@ -110,6 +111,7 @@ class Stream(Uncopyable, Iterator[str]):
 
     def __init__(self, job: Job[Generation]) -> None:
         self.result: Generation | None = None
+        self._job: Job[Generation] | None = job
         self._events: Generator[tuple[Any, ...], None, Generation] = job.events()
 
     def __next__(self) -> str:
@@ -119,10 +121,26 @@ class Stream(Uncopyable, Iterator[str]):
         except StopIteration as end:
             self.result = end.value or self.result
             raise StopIteration from None
+        except CancelledError:
+            if self._job:
+                raise
+        if not self._job:
+            raise StopIteration
         return str(event[0])
 
     def close(self) -> None:
-        self._events.close()
+        """Any thread may call it. For one that is reading, the stream then ends."""
+        job, self._job = self._job, None
+        if job:
+            job.cancel()
+        with contextlib.suppress(ValueError):  # another thread is inside the generator
+            self._events.close()
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
 
 class LanguageModel(Handle[NativeModel]):
@@ -138,12 +156,17 @@ class LanguageModel(Handle[NativeModel]):
         weights: str | None = None,
         adapter: Path | None = None,
         prefill_device: Device | str | None = None,
+        scoring: bool = False,
         progress: Progress | None = None,
     ) -> None:
         """Compiles every program. `weights` may be "fp16" or "int8", and `adapter` a PEFT LoRA
-        adapter. `progress` hears of the download and the opening."""
+        adapter. `scoring` also compiles what makes `score` fast. `progress` hears of the download
+        and the opening."""
         chosen = options(
-            abi.anekit_llm_options, context=positive("context", context), weights=weights
+            abi.anekit_llm_options,
+            context=positive("context", context),
+            weights=weights,
+            scoring=convert.flag("scoring", scoring),
         )
         opened = as_device(device, threads)
         devices = [Device._open(opened)]
@@ -240,12 +263,9 @@ class LanguageModel(Handle[NativeModel]):
 
     def generate(self, prompt: Prompt, **settings: Any) -> Generation:
         """All of what `stream` gives, with the same settings."""
-        stream = self.stream(prompt, **settings)
-        try:
+        with self.stream(prompt, **settings) as stream:
             for _ in stream:
                 pass
-        finally:
-            stream.close()
         assert stream.result
         return stream.result
 
@@ -254,7 +274,7 @@ class LanguageModel(Handle[NativeModel]):
         native, ids = LanguageModel._open(self), self._encode(prompt)
         scores = np.empty(native.info.vocabulary, np.float32)
 
-        def work(job: Job[Any]) -> None:
+        def work(job: AnyJob) -> None:
             lib.anekit_llm_truncate(native, 0)
             job(lib.anekit_llm_feed, native, ids, len(ids))
             job(lib.anekit_llm_logits, native, np.ctypeslib.as_ctypes(scores), len(scores))
@@ -271,7 +291,7 @@ class LanguageModel(Handle[NativeModel]):
 
 
 def continue_prompt(
-    job: Job[Any], model: NativeModel, ids: Any, chosen: Any, writer: Writer | None
+    job: AnyJob, model: NativeModel, ids: Any, chosen: Any, writer: Writer | None
 ) -> Generation:
     errors: list[BaseException] = []
 
@@ -304,8 +324,13 @@ def continue_prompt(
 
 
 def generate(
-    model: Path, prompt: Prompt, *, device: Device | str = "auto", **settings: Any
+    model: Path,
+    prompt: Prompt,
+    *,
+    device: Device | str = "auto",
+    threads: int | None = None,
+    **settings: Any,
 ) -> Generation:
     """Opens a LanguageModel for one generation, with the settings of its `stream`."""
-    with LanguageModel(model, device) as opened:
+    with LanguageModel(model, device, threads=threads) as opened:
         return opened.generate(prompt, **settings)

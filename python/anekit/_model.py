@@ -53,6 +53,14 @@ def input_array(value: object, feature: Feature) -> Array:
     return array
 
 
+def default_inputs(description: Description) -> dict[str, Array]:
+    return {
+        name: np.broadcast_to(feature.default_value, [size or 0 for size in feature.default_shape])
+        for name, feature in description.inputs.items()
+        if feature.is_optional and feature.default_shape is not None
+    }
+
+
 def name_classes(outputs: dict[str, Any], description: Description) -> None:
     """Core ML gives a classifier's label as a str or an int, and its probabilities by label."""
     labels: Iterable[object] = description.labels
@@ -122,7 +130,8 @@ class Loaded:
         self.description = module.describe(chosen["function"])
         self.flexible = [name for name, f in self.description.inputs.items() if None in f.shape]
         kept = [{name: a.copy() for name, a in each.items()} for each in sample_arrays(samples)]
-        keyed = [(self.key(sample), sample) for sample in kept]
+        self.defaults = default_inputs(self.description)
+        keyed = [(self.key(self.defaults | sample), self.defaults | sample) for sample in kept]
 
         def compile_for(key: ShapeKey) -> Program:
             fitting = [sample for shapes, sample in keyed if shapes == key]
@@ -175,9 +184,19 @@ class Model(Handle[Loaded]):
             return [predict(loaded, each, state) for each in data]
         return predict(loaded, data, state)
 
+    def __repr__(self) -> str:
+        if not (loaded := self._inner):
+            return "<anekit.Model closed>"
+        inputs, outputs = (
+            ", ".join(f"{port.name}: {port.dtype} {port.shape}" for port in ports.values())
+            for ports in (loaded.description.inputs, loaded.description.outputs)
+        )
+        return f"<anekit.Model {inputs} -> {outputs}>"
+
 
 def predict(loaded: Loaded, data: object, state: State | None) -> dict[str, Any]:
-    description, given = loaded.description, convert.mapping("data", data)
+    description = loaded.description
+    given: dict[str, Any] = loaded.defaults | convert.mapping("data", data)
     check_names(description.inputs, given)
     arrays = {name: input_array(value, description.inputs[name]) for name, value in given.items()}
     program = loaded.program(loaded.key(arrays))

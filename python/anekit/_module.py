@@ -8,7 +8,7 @@ from typing import Any, Literal
 from . import _abi as abi
 from . import _convert as convert
 from ._arrays import Port, Shape, Shapes, c_shapes, port_of, shape_of
-from ._calls import Job, perform, perform_here
+from ._calls import AnyJob, perform, perform_here
 from ._convert import Path, decode, options, pointed, record
 from ._handles import Handle, Native, create
 from ._library import lib
@@ -36,6 +36,8 @@ class Feature(Port):
     default_shape: Shape | None
     ranges: tuple[tuple[int, int | None], ...]  # the least and greatest size of each axis
     enumerated: tuple[Shape, ...]
+    is_optional: bool
+    default_value: float  # fills an optional input that is left out
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ def feature_of(feature: abi.anekit_feature) -> Feature:
             for i in axes
         ),
         enumerated=tuple(shape_of(feature.enumerated[i]) for i in range(feature.enumerated_count)),
+        is_optional=feature.is_optional,
+        default_value=feature.default_value,
     )
 
 
@@ -122,7 +126,7 @@ class Module(Handle[Native]):
         native = Module._open(self)
         name = None if function is None else convert.text("function", function)
 
-        def work(job: Job[Any]) -> Description:
+        def work(job: AnyJob) -> Description:
             destroy = lib.anekit_description_destroy
             found = create(job, lib.anekit_module_describe, destroy, native, name)
             return description_of(found.contents)

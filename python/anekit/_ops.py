@@ -6,15 +6,18 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from . import _abi as abi
-from ._arrays import MIL_NAMES, Array
+from ._arrays import MIL_NAMES, Array, dtype_name
 from ._convert import decode, record
 from ._errors import refusal
 from ._library import lib
 
 FLOATS = ("fp32", "fp16", "bf16", "fp64")
 INTEGERS = ("int32", "uint32", "int64", "int16", "uint16", "int8", "uint8")
+# MIL computes in 32 bits at most, so NumPy's defaults are narrowed.
+NARROWER = {"fp64": "fp32", "int64": "int32"}
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,14 @@ def params_of(op: str, opset: str) -> dict[str, Param]:
 
 
 def own_dtype(array: Array) -> str:
-    """MIL computes in 32 bits at most, so NumPy's defaults are narrowed."""
     name = MIL_NAMES[array.dtype]
-    return {"fp64": "fp32", "int64": "int32"}.get(name, name)
+    return NARROWER.get(name, name)
+
+
+def graph_dtype(dtype: DTypeLike) -> str:
+    """For a value that ops will take. MIL's own names mean what they say."""
+    name = dtype_name(dtype)
+    return name if isinstance(dtype, str) and dtype == name else NARROWER.get(name, name)
 
 
 def dtype_for(array: Array, param: Param, shared: str | None, floats: str | None) -> str:

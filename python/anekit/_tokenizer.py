@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 
 from . import _abi as abi
 from . import _convert as convert
-from ._arrays import as_array
-from ._calls import Job, perform, perform_here
+from ._calls import AnyJob, perform, perform_here
 from ._convert import Path, flag, options
 from ._errors import ArgumentError
 from ._handles import Handle, Native, create
@@ -26,7 +25,7 @@ THINKING = {None: 0, True: abi.ANEKIT_THINKING_ON, False: abi.ANEKIT_THINKING_OF
 
 
 def c_ids(name: str, ids: object) -> Any:
-    array = as_array(name, ids)
+    array = np.array(ids)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(f"{name} must be a flat list of token ids")
     if array.size and not 0 <= array.min() <= array.max() < 2**31:
@@ -55,7 +54,7 @@ def c_message(given: object) -> abi.anekit_message:
 
 
 class NativeTokenizer(Native):
-    def __init__(self, job: Job[Any], path: pathlib.Path) -> None:
+    def __init__(self, job: AnyJob, path: pathlib.Path) -> None:
         super().__init__(lib.anekit_tokenizer_destroy)
         job(lib.anekit_tokenizer_load, bytes(path), self.out)
         self.folder = (path if path.is_dir() else path.parent).absolute()
@@ -84,7 +83,7 @@ class NativeTokenizer(Native):
             else json.dumps(convert.mapping("variables", variables)),
         )
 
-        def work(job: Job[Any]) -> Native:
+        def work(job: AnyJob) -> Native:
             if not self.template:
                 given = lib.anekit_chat_template_destroy, bytes(self.folder), None
                 self.template = create(job, lib.anekit_chat_template_load, *given)

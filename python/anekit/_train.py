@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _abi as abi
 from . import _convert as convert
-from ._calls import Job
+from ._calls import AnyJob, Job
 from ._convert import Path, flag, optional_path, positive, record
 from ._device import Device, as_device
 from ._errors import ArgumentError, Error
@@ -60,6 +60,7 @@ class Update:
 
 class NativeTrainer(Native):
     info: TrainInfo
+    has_failed = False  # the last update did
 
     def __init__(self, chosen: abi.anekit_train_options, progress: Progress | None) -> None:
         super().__init__(lib.anekit_trainer_destroy)
@@ -67,8 +68,8 @@ class NativeTrainer(Native):
         self.progress = progress
         self.writes = chosen.out is not None
 
-    def perform(self, work: Callable[[Job[Any]], T]) -> T:
-        def locked(job: Job[Any]) -> T:
+    def perform(self, work: Callable[[AnyJob], T]) -> T:
+        def locked(job: AnyJob) -> T:
             with self.lock, self.relay.to(job):
                 try:
                     return work(job)
@@ -176,14 +177,19 @@ class Trainer(Handle[NativeTrainer]):
         still ends, in the background."""
         native = Trainer._open(self)
 
-        def work(job: Job[Any]) -> Update:
+        def work(job: AnyJob) -> Update:
             update = ct.POINTER(abi.anekit_train_update)()
             job(lib.anekit_trainer_step, native, ct.byref(update))
             losses = {name: getattr(update[0], name) for name in ("eval_loss", "initial_eval_loss")}
             known = {name: None if math.isnan(loss) else loss for name, loss in losses.items()}
             return record(Update, update[0], **known)
 
-        return native.perform(work)
+        native.has_failed = False
+        try:
+            return native.perform(work)
+        except Error:
+            native.has_failed = True
+            raise
 
     def __iter__(self) -> Iterator[Update]:
         while self.info.step < self.info.steps:
@@ -204,26 +210,25 @@ class Trainer(Handle[NativeTrainer]):
         """Makes the remaining updates, until `on_update` returns False. That, its raising, and
         Ctrl-C each save the run first; a second Ctrl-C does not wait."""
         convert.callback("on_update", on_update)
-        updates = []
-        is_sound = True
         try:
-            for update in self:
-                updates.append(update)
-                answer = on_update(update) if on_update else None
-                if isinstance(answer, bool | np.bool_) and not answer:
-                    break
-        except Error:
-            is_sound = False
-            raise
+            return self._make_updates(on_update)
         finally:
-            if is_sound and self._inner and self._inner.writes:
+            if (native := self._inner) and native.writes and not native.has_failed:
                 self._save_progress()
+
+    def _make_updates(self, on_update: Callable[[Update], object] | None) -> list[Update]:
+        updates = []
+        for update in self:
+            updates.append(update)
+            answer = on_update(update) if on_update else None
+            if isinstance(answer, bool | np.bool_) and not answer:
+                break
         return updates
 
     def _save_progress(self) -> None:
         native = Trainer._open(self)
 
-        def work(job: Job[Any]) -> None:
+        def work(job: AnyJob) -> None:
             if native.info.step:
                 job(lib.anekit_trainer_save, native)
 
@@ -235,8 +240,10 @@ class Trainer(Handle[NativeTrainer]):
         super().close()
         # At once, although a traceback may still refer to it. C refuses the NULL that is left.
         if native and native.lock.acquire(blocking=False):
-            native.destroy()
-            native.lock.release()
+            try:
+                native.destroy()
+            finally:
+                native.lock.release()
 
 
 def train(

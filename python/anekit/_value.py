@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ._arrays import Shape, as_array, dtype_name
+from ._arrays import Shape, as_array
 from ._convert import integer, sequence
 from ._errors import wrong_type
 from ._handles import Uncopyable
-from ._ops import FLOATS
+from ._ops import FLOATS, graph_dtype
 
 if TYPE_CHECKING:
     from ._builder import Builder
@@ -36,7 +36,7 @@ def binary(op: str, reflected: bool = False) -> Callable[["Value", Operand], "Va
 
 
 def as_float(value: Operand) -> Operand:
-    """MIL's real_div truncates integers, and Python's / does not."""
+    """MIL's real_div and reduce_mean truncate integers, and NumPy does not."""
     if isinstance(value, Value) and value.dtype not in FLOATS:
         return value.astype("fp32")
     return value
@@ -45,7 +45,10 @@ def as_float(value: Operand) -> Operand:
 def reduction(op: str) -> Callable[..., "Value"]:
     def method(self: "Value", axis: Axes = None, keepdims: bool = False) -> "Value":
         axes = [axis] if isinstance(axis, numbers.Integral) else axis
-        return self._op(op, x=self, axes=axes, keep_dims=keepdims)
+        x = as_float(self) if op == "reduce_mean" else self
+        if op == "reduce_sum" and self.dtype == "bool":
+            x = self.astype("int32")
+        return self._op(op, x=x, axes=axes, keep_dims=keepdims)
 
     return method
 
@@ -114,7 +117,7 @@ class Value(Uncopyable):
         return self._op("logical_not", x=self)
 
     def astype(self, dtype: DTypeLike) -> "Value":
-        return self._op("cast", x=self, dtype=dtype_name(dtype))
+        return self._op("cast", x=self, dtype=graph_dtype(dtype))
 
     def reshape(self, *shape: int | Sequence[int]) -> "Value":
         return self._op("reshape", x=self, shape=sizes(shape))

@@ -193,8 +193,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--size", type=int, default=1024, help="a matrix's side (default: 1024)")
     parser.add_argument("--json", action="store_true", help="print only JSON")
     given = parser.parse_args(arguments)
-    if not 32 <= given.size <= 8192:
-        parser.error("--size must be from 32 to 8192")
+    # At twice the limit, the float64 convolution alone would take 5 GB.
+    if not 32 <= given.size <= 4096:
+        parser.error("--size must be from 32 to 4096")
+    if given.threads is not None and given.threads < 1:
+        parser.error("--threads must be at least 1")
     try:
         compare(anekit.Device(given.device, threads=given.threads), given.size, given.json)
     except (anekit.Error, MemoryError) as error:

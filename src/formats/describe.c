@@ -71,6 +71,7 @@ static void describe_ports(kept *d, const ak_func *func)
             to->text = from->text;
             to->color_space = from->color_space;
             to->is_optional = from->is_optional;
+            to->default_value = from->default_value;
         }
     }
     for (size_t i = 0; i < func->flexible_count; i++) {

@@ -101,6 +101,23 @@ static anekit_status read_shapes(const parser *p, ak_proto message, ak_feature *
     return ak_reader_left(&ranges.bytes) ? read_range(p, ranges, feature) : ANEKIT_OK;
 }
 
+static double read_default_value(ak_proto array)
+{
+    double value = 0;
+    for (ak_proto_field field; ak_proto_next(&array, &field);) {
+        uint32_t low_bits = (uint32_t)field.value;
+        float single;
+        memcpy(&single, &low_bits, sizeof single);
+        if (field.number == PB_ARRAY_DEFAULT_INT && field.wire == AK_WIRE_VARINT)
+            value = (int32_t)low_bits;
+        else if (field.number == PB_ARRAY_DEFAULT_FLOAT && field.wire == AK_WIRE_FIXED32)
+            value = single;
+        else if (field.number == PB_ARRAY_DEFAULT_DOUBLE && field.wire == AK_WIRE_FIXED64)
+            memcpy(&value, &field.value, sizeof value);
+    }
+    return value;
+}
+
 static anekit_status read_feature(const parser *p, ak_proto message, ak_feature *feature)
 {
     ak_proto type = ak_proto_get(message, PB_FEATURE_TYPE);
@@ -121,6 +138,7 @@ static anekit_status read_feature(const parser *p, ak_proto message, ak_feature 
     } else if (kind == PB_FEATURE_ARRAY || kind == PB_FEATURE_STATE) {
         member = kind == PB_FEATURE_STATE ? ak_proto_get(member, PB_ONLY) : member;
         feature->dtype = ak_dtype_from_array_code(ak_proto_uint(member, PB_ARRAY_DTYPE));
+        feature->default_value = read_default_value(member);
     } else {
         return ANEKIT_OK;
     }

@@ -15,6 +15,7 @@ typedef struct ak_feature {
     anekit_dtype dtype; /* of an array or a state, else ANEKIT_DTYPE_INVALID */
     anekit_color_space color_space;
     bool is_optional;
+    double default_value;
     ak_flexible_input shapes; /* also holds the name; all its shapes have one rank */
 } ak_feature;
 

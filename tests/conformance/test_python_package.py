@@ -1,4 +1,4 @@
-"""The Python package's images and classifiers, on packages that coremltools wrote."""
+"""Images, classifiers and optional inputs in Python, on packages that coremltools wrote."""
 
 import coremltools as ct
 import numpy as np
@@ -53,3 +53,26 @@ def test_a_classifier_gives_labels(labels, tmp_path):
     assert result["classLabel"] == labels[1]
     wanted = dict(zip(labels, [0.2, 0.5, 0.3], strict=True))
     assert result["classLabel_probs"] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(("field", "value"), [(None, 2.5), ("int", -3), ("double", 0.75)])
+def test_an_optional_input_may_be_left_out(field, value, tmp_path):
+    @mb.program(
+        input_specs=[mb.TensorSpec((2,)), mb.TensorSpec((2,))], opset_version=ct.target.iOS17
+    )
+    def program(x, bias):
+        return mb.add(x=x, y=bias, name="y")
+
+    def set_default(spec):
+        setattr(spec.description.input[1].type.multiArrayType, f"{field}DefaultValue", value)
+
+    default = np.full(2, 2.5, np.float32)
+    inputs = [ct.TensorType("x", (2,)), ct.TensorType("bias", (2,), default_value=default)]
+    model = load(program, tmp_path, field and set_default, inputs=inputs)
+    model.module.save(tmp_path / "copy.mlmodelc")
+    x = {"x": [1, 2]}
+    for each in (model, anekit.load(tmp_path / "copy.mlmodelc", "sim:m4", samples=x)):
+        assert each.predict(x)["y"].tolist() == [1 + value, 2 + value]
+        assert each.predict(x | {"bias": [0, 1]})["y"].tolist() == [1, 3]
+        with pytest.raises(anekit.ArgumentError, match="'x' is missing"):
+            each.predict({})

@@ -12,6 +12,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 from python_support import BYTE_LLAMA, TEXT, TRAINING, anekit, counter, doubler, looper
@@ -200,6 +201,19 @@ def forking():
     in_child(lambda: (refused(lambda: use(model)), use(anekit.load(looper(), "cpu"))))
 
 
+def forking_after_opening_ane():
+    with mock.patch.object(anekit.Device, "name", "ane"):
+        device = anekit.Device("cpu")
+
+    def use():
+        refused(lambda: device.compile(doubler()))
+        refused(anekit.Device, anekit.NoDeviceError)
+        anekit.load(doubler(), "cpu")
+
+    in_child(use)
+    device.compile(doubler())
+
+
 def exiting_with_work_in_flight():
     anekit.train(BYTE_LLAMA, TEXT, "out", steps=1, **TRAINING)
     trainer = anekit.Trainer(BYTE_LLAMA, TEXT, steps=10**9, **TRAINING)
@@ -211,6 +225,26 @@ def exiting_with_work_in_flight():
     in_background(lambda: refused(trainer.run, anekit.Error))
     until(is_busy)
     next(stream, None)
+
+
+def finalizers_use_handles():
+    """The collector runs them in any order, and at exit no other thread runs."""
+
+    class Holder:
+        def __init__(self, model, trainer):
+            self.model, self.trainer, self.cycle = model, trainer, self
+
+        def __del__(self):
+            print(self.model.predict({"turns": 2})["count"], self.trainer.step().step)
+            self.trainer.close()
+
+    def hold():
+        return Holder(anekit.load(looper(8), "cpu"), anekit.Trainer(BYTE_LLAMA, TEXT, **TRAINING))
+
+    hold()
+    gc.collect()
+    global until_exit
+    until_exit = hold()
 
 
 def copying_handles():

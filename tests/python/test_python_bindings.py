@@ -16,7 +16,7 @@ def test_they_are_generated_from_the_current_headers():
 
 def facts():
     for name, value in vars(abi).items():
-        if name.startswith("ANEKIT_"):
+        if name.startswith("ANEKIT_") and isinstance(value, int):
             yield f"{name} == {value}"
         elif hasattr(value, "_fields_"):
             yield f"sizeof({name}) == {ct.sizeof(value)}"
@@ -50,3 +50,11 @@ def test_the_compiler_agrees_on_layouts_and_prototypes():
 def test_the_library_exports_each_of_them():
     for name in abi.PROTOTYPES:
         assert getattr(anekit._library.lib, name).argtypes is not None
+
+
+def test_a_library_of_another_version_is_refused(tmp_path):
+    source, library = 'const char *anekit_version(void) { return "0.0.9"; }', tmp_path / "old.so"
+    argv = [os.environ.get("CC", "cc"), "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(argv, input=source, text=True, check=True)
+    result = run_python("-c", "import anekit", env={"ANEKIT_LIBRARY": str(library)})
+    assert f"ImportError: {library} is anekit 0.0.9, but this package is 0." in result.stderr

@@ -15,6 +15,7 @@ EXPRESSIONS = """
     x.reshape(-1,5) x.reshape((60,)) x.astype(np.int32)/2 x.astype('int32')*3
     x[-1] x[1,2,3] x[::-1] x[...,1:-1:2] x[None,:,None,2] x[:,9:1:-2] x[5:]
     x[[2,0]] x[1:,np.array([[0,-1],[1,1]])] x[:10**12] x[...] x[np.int64(1)]
+    (x*3).astype(int).mean(1) (x>1).sum() (x>1).mean(0) (x>1).astype(float)*x
 """
 
 
@@ -58,6 +59,12 @@ def test_operators_mean_what_they_do_in_numpy(expression):
 def test_ops_by_name_take_python_values(build, wanted, dtype):
     tolerance = 8 * np.finfo(dtype).eps
     np.testing.assert_allclose(compute(build, X.astype(dtype)), wanted, tolerance, tolerance)
+
+
+def test_numpys_default_types_are_narrowed_but_mils_are_kept():
+    b = anekit.Builder()
+    kinds = {float: "fp32", "float64": "fp32", np.dtype(int): "int32", "int64": "int64"}
+    assert {kind: b.input(f"x{i}", (), kind).dtype for i, kind in enumerate(kinds)} == kinds
 
 
 def test_gradients_of_graphs_and_of_modules():

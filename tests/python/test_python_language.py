@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -64,10 +65,12 @@ def test_a_stop_text_ends_it_and_is_never_shown(llm):
     assert stream.result.finish == "stop"
 
 
-def test_scores_follow_from_logits(llm):
+def test_scores_follow_from_logits(llm, folder):
     logits = llm.logits("the").astype(np.float64)
     wanted = logits[ord(" ")] - np.log(np.exp(logits).sum())
     assert llm.score("the ")[-1] == pytest.approx(wanted, abs=1e-4)
+    fast = anekit.LanguageModel(folder, "cpu", threads=1, scoring=True)
+    assert fast.score("the ")[-1] == pytest.approx(wanted, abs=1e-4)
     assert llm.generate(list(b"the"), max_tokens=1).ids == [logits.argmax()]
 
 
@@ -80,6 +83,27 @@ def test_a_stream_may_be_left_reentered_or_outlive_its_model(folder):
         next(llm.stream("b"))
         late = llm.stream("a", max_tokens=9)
     assert first + "".join(left) == "".join(late) == wanted
+
+
+def test_another_thread_may_close_a_stream_that_is_being_read(llm):
+    pieces = []
+    with llm._inner.lock:  # so that the reader is still waiting
+        stream = llm.stream("a")
+        reader = threading.Thread(target=lambda: pieces.append(list(stream)))
+        reader.start()
+        while not stream._events.gi_running:
+            reader.join(0.001)
+        stream.close()
+    reader.join()
+    assert pieces == [[]]
+
+
+def test_a_callbacks_own_anekit_error_still_saves_the_run(tmp_path):
+    settings = {"steps": 3, **TRAINING}
+    with pytest.raises(anekit.NoDeviceError):
+        anekit.train(BYTE_LLAMA, TEXT, tmp_path, on_update=lambda _: anekit.Device("?"), **settings)
+    with anekit.Trainer(BYTE_LLAMA, TEXT, tmp_path, resume=True, **settings) as trainer:
+        assert trainer.info.step == 1
 
 
 def test_a_callback_may_stop_raise_or_reenter_and_the_run_resumes(tmp_path):

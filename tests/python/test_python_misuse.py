@@ -20,6 +20,7 @@ HERE = Path(__file__).parent
         "closing_during_a_run",
         "threads_on_one_handle",
         "forking",
+        "forking_after_opening_ane",
         "exiting_with_work_in_flight",
         "copying_handles",
     ],
@@ -27,6 +28,11 @@ HERE = Path(__file__).parent
 def test_scene(scene, tmp_path):
     result = run_python(HERE / "misuse.py", scene, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, ""), result.stderr
+
+
+def test_a_finalizer_may_use_handles(tmp_path):
+    result = run_python(HERE / "misuse.py", "finalizers_use_handles", cwd=tmp_path)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "2 1\n" * 2, "")
 
 
 def test_wrong_arguments_raise(tmp_path):

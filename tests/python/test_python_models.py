@@ -3,6 +3,7 @@
 import gc
 import json
 import pickle
+import subprocess
 
 import numpy as np
 import pytest
@@ -116,6 +117,8 @@ def test_modules_are_saved_and_described(tmp_path):
         doubler().save(tmp_path / "m.mlpackage")
     feature = anekit.Module(tmp_path / "m.mlpackage").describe().inputs["features"]
     assert (feature.dtype, feature.shape, feature.image) == ("fp16", (32, 4), None)
+    shown = "<anekit.Model features: fp16 (32, 4) -> frames: fp16 (32, 1)>"
+    assert repr(anekit.load(tmp_path / "m.mlpackage", "cpu")) == shown
     assert anekit.Module.parse(DURATIONS.read_text()).functions == ["main"]
 
 
@@ -160,3 +163,5 @@ def test_the_command_is_inside():
     assert "anekit numpy" in run_python("-m", "anekit", "--help").stdout
     assert run_python("-m", "anekit_command", "no-such-command").returncode == 2
     assert run_python("-m", "anekit_command", "numpy", "--device", "gpu").returncode == 3
+    bare = subprocess.run([ROOT / "build" / "anekit", "numpy"], capture_output=True, text=True)
+    assert (bare.returncode, "Python package" in bare.stderr) == (2, True)
