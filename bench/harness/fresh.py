@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import library
+import anekit  # noqa: F401  (so that loading the library does not count)
 
 
 def peak_bytes() -> int:
@@ -40,7 +40,6 @@ def peak_rise() -> int:
 
 
 def cost_here(work: Callable[[], object]) -> Cost:
-    library.api()
     reset_peak()
     start, cpu_start = time.perf_counter(), time.process_time()
     work()

@@ -1,104 +1,49 @@
-"""anekit's public C API, through ctypes."""
+"""anekit's C API through the package's bindings, without the package's own work in the times."""
 
 import ctypes
 import os
-import sys
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import anekit
 import numpy as np
+from anekit import _abi as abi
+from anekit._convert import options
+from anekit._library import lib
 from numpy.typing import NDArray
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("ANEKIT_BENCH_BUILD", ROOT / "build" / "bench"))
 
 Floats = NDArray[np.float32]
 
-OUT = POINTER(c_void_p)
-SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "diags_create": (c_void_p,),
-    "diags_text": (c_char_p, c_void_p),
-    "module_load": (c_int, c_char_p, c_void_p, OUT, c_void_p),
-    "module_destroy": (None, c_void_p),
-    "device_open": (c_int, c_char_p, c_void_p, OUT, c_void_p),
-    "device_detail": (c_char_p, c_void_p),
-    "device_compile": (c_int, c_void_p, c_void_p, c_void_p, OUT, c_void_p),
-    "device_destroy": (None, c_void_p),
-    "program_destroy": (None, c_void_p),
-    "request_create": (c_int, c_void_p, OUT, c_void_p),
-    "request_buffer": (c_void_p, c_void_p, c_char_p, c_void_p),
-    "request_run": (c_int, c_void_p, c_void_p),
-    "request_destroy": (None, c_void_p),
-    "tokenizer_load": (c_int, c_char_p, OUT, c_void_p),
-    "tokenizer_encode": (c_int, c_void_p, c_char_p, c_size_t, c_void_p, OUT, c_void_p),
-    "module_check": (c_int, c_void_p, c_void_p, OUT, c_void_p),
-    "module_gradients": (c_int, c_void_p, c_void_p, OUT, c_void_p),
-    "llm_open": (c_int, c_void_p, c_char_p, c_void_p, OUT, c_void_p),
-    "llm_feed": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
-    "trainer_create": (c_int, c_void_p, c_char_p, c_char_p, c_void_p, OUT, c_void_p),
-    "trainer_step": (c_int, c_void_p, c_void_p, c_void_p),
-    "buffer_write_floats": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
-    "buffer_read_floats": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
-}
-
-
-class CompileOptions(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        ("function", c_char_p),
-        ("shapes", c_void_p),
-        ("shape_count", c_size_t),
-        ("route", c_char_p),
-        ("fallback", c_char_p),
-        ("as_written", ctypes.c_uint32),
-        ("no_check", ctypes.c_uint32),
-    )
-
-
-def built_library(name: str) -> ctypes.CDLL:
-    path = BUILD / f"{name}.{'dylib' if sys.platform == 'darwin' else 'so'}"
-    if not path.exists():
-        sys.exit(f"{path} is missing: `make bench` builds it")
-    return ctypes.CDLL(str(path))
-
 
 @cache
-def api() -> ctypes.CDLL:
-    library = built_library("libanekit")
-    for name, (result, *arguments) in SIGNATURES.items():
-        function = getattr(library, f"anekit_{name}")
-        function.restype, function.argtypes = result, arguments
-    return library
-
-
-@cache
-def diags() -> int:
-    return int(api().anekit_diags_create())
+def diags() -> Any:
+    return lib.anekit_diags_create()
 
 
 def check(status: int) -> None:
     if status:
-        raise RuntimeError(api().anekit_diags_text(diags()).decode())
+        raise RuntimeError(lib.anekit_diags_text(diags()).decode())
 
 
-def create(function: str, *arguments: object) -> c_void_p:
-    handle = c_void_p()
-    check(getattr(api(), f"anekit_{function}")(*arguments, byref(handle), diags()))
-    return handle
+def create(function: Any, *arguments: object) -> Any:
+    """Calls `function(*arguments, &out, diags)`."""
+    out = function.argtypes[-2]._type_()
+    check(function(*arguments, ctypes.byref(out), diags()))
+    return out
 
 
-def open_device(name: str, threads: int) -> c_void_p:
-    options = (c_size_t * 2)(2 * ctypes.sizeof(c_size_t), threads)
-    return create("device_open", name.encode(), options)
+def open_device(name: str, threads: int) -> Any:
+    chosen = options(abi.anekit_device_options, threads=threads)
+    return create(lib.anekit_device_open, name.encode(), chosen)
+
+
+def load_module(path: Path) -> Any:
+    return create(lib.anekit_module_load, os.fsencode(path), None)
 
 
 def describe_cpu() -> str:
-    device = open_device("cpu", 0)
-    detail: str = api().anekit_device_detail(device).decode()
-    api().anekit_device_destroy(device)
-    return detail
+    return anekit.Device("cpu").detail
 
 
 class Model:
@@ -107,31 +52,34 @@ class Model:
     def __init__(
         self, path: Path, threads: int, device_name: str = "cpu", as_written: bool = False
     ) -> None:
-        module = create("module_load", os.fsencode(path), None)
-        device = open_device(device_name, threads)
-        options = CompileOptions(size=ctypes.sizeof(CompileOptions), as_written=as_written)
-        program = create("device_compile", device, module, byref(options))
-        self.request = create("request_create", program)
-        api().anekit_program_destroy(program)
-        api().anekit_device_destroy(device)
-        api().anekit_module_destroy(module)
+        module, device = load_module(path), open_device(device_name, threads)
+        chosen = options(abi.anekit_compile_options, as_written=as_written)
+        program = create(lib.anekit_device_compile, device, module, chosen)
+        self.request = create(lib.anekit_request_create, program)
+        lib.anekit_program_destroy(program)
+        lib.anekit_device_destroy(device)
+        lib.anekit_module_destroy(module)
 
     def __enter__(self) -> "Model":
         return self
 
     def __exit__(self, *_: object) -> None:
-        api().anekit_request_destroy(self.request)
+        lib.anekit_request_destroy(self.request)
 
     def write(self, port: str, values: Floats) -> None:
-        buffer = api().anekit_request_buffer(self.request, port.encode(), diags())
+        buffer = lib.anekit_request_buffer(self.request, port.encode(), diags())
         dense = np.ascontiguousarray(values, np.float32)
-        check(api().anekit_buffer_write_floats(buffer, dense.ctypes.data, dense.size, diags()))
+        check(lib.anekit_buffer_write_floats(buffer, floats(dense), dense.size, diags()))
 
     def read(self, port: str, count: int) -> Floats:
-        buffer = api().anekit_request_buffer(self.request, port.encode(), diags())
+        buffer = lib.anekit_request_buffer(self.request, port.encode(), diags())
         values = np.empty(count, np.float32)
-        check(api().anekit_buffer_read_floats(buffer, values.ctypes.data, count, diags()))
+        check(lib.anekit_buffer_read_floats(buffer, floats(values), count, diags()))
         return values
 
     def run(self) -> None:
-        check(api().anekit_request_run(self.request, diags()))
+        check(lib.anekit_request_run(self.request, diags()))
+
+
+def floats(array: Floats) -> Any:
+    return array.ctypes.data_as(ctypes.POINTER(ctypes.c_float))

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from harness import timing
-from harness.library import ROOT
+from harness import ROOT, timing
 from harness.table import Row, UnavailableError
 
 PROGRAM = ROOT / "build" / "double" / "tests" / "double" / "double_overhead"

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness.library import ROOT
+from harness import ROOT
 from harness.table import Row, UnavailableError, seconds
 from harness.timing import interleave, median_ratio, wanted
 

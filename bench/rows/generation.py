@@ -8,14 +8,17 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from ctypes import Structure, byref, c_char_p, c_int32, c_size_t, c_void_p, sizeof
+from ctypes import c_int32
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import timing
-from harness.library import ROOT, Floats, api, check, diags, open_device
+from anekit import _abi as abi
+from anekit._convert import options
+from anekit._library import lib
+from harness import ROOT, timing
+from harness.library import Floats, check, create, diags, floats, open_device
 from harness.table import Row, UnavailableError, megabytes
 from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
@@ -80,36 +83,23 @@ def llama_python() -> str:
     return made.stdout.decode().strip()
 
 
-class LlmOptions(Structure):
-    """anekit_llm_options, as far as it is needed."""
-
-    _fields_ = (
-        ("size", c_size_t),
-        ("context", c_size_t),
-        ("chunk", c_size_t),
-        ("weights", c_char_p),
-    )
-
-
 class Ours:
     def __init__(self, stack: ExitStack, weights: str | None, threads: int) -> None:
         device = open_device("cpu", threads)
-        options = LlmOptions(sizeof(LlmOptions), CONTEXT, 0, weights.encode() if weights else None)
-        self.llm, self.diags = c_void_p(), c_void_p(diags())
-        folder = os.fsencode(model_folder())
-        check(api().anekit_llm_open(device, folder, byref(options), byref(self.llm), self.diags))
-        api().anekit_device_destroy(device)
-        stack.callback(api().anekit_llm_destroy, self.llm)
+        chosen = options(abi.anekit_llm_options, context=CONTEXT, weights=weights)
+        self.llm = create(lib.anekit_llm_open, device, os.fsencode(model_folder()), chosen)
+        lib.anekit_device_destroy(device)
+        stack.callback(lib.anekit_llm_destroy, self.llm)
         self.logits = np.empty(VOCABULARY, np.float32)
 
     def run(self, keep: int, passes: Passes) -> float:
-        api().anekit_llm_truncate(self.llm, c_size_t(keep))
-        logits = c_void_p(self.logits.ctypes.data), c_size_t(VOCABULARY)
+        lib.anekit_llm_truncate(self.llm, keep)
+        logits = floats(self.logits), VOCABULARY
         start = time.perf_counter()
         for tokens in passes:
             ids = (c_int32 * len(tokens))(*tokens)
-            check(api().anekit_llm_feed(self.llm, ids, c_size_t(len(tokens)), self.diags))
-            check(api().anekit_llm_logits(self.llm, *logits, self.diags))
+            check(lib.anekit_llm_feed(self.llm, ids, len(tokens), diags()))
+            check(lib.anekit_llm_logits(self.llm, *logits, diags()))
             self.logits.argmax()
         elapsed = time.perf_counter() - start
         timing.settle()

@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from harness import timing
-from harness.library import ROOT
+from harness import ROOT, timing
 from harness.programs import random_floats
 from harness.table import Row, UnavailableError
 

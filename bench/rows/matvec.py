@@ -1,11 +1,12 @@
 """A vector times 256 MB of fp16 weights, against reading as many bytes, in GB/s"""
 
 from collections.abc import Iterator
-from ctypes import c_size_t, c_uint64, c_void_p
+from ctypes import CDLL, c_size_t, c_uint64, c_void_p
 from functools import partial
 
 import numpy as np
-from harness.library import Model, built_library
+from harness import built_library
+from harness.library import Model
 from harness.programs import program, random_floats, tensor
 from harness.table import Row
 from harness.timing import Work, compare, require_close, wanted
@@ -16,7 +17,7 @@ SIZE_BYTES = 2 * OUTPUTS * INPUTS
 
 def memory_readers(threads: int) -> list[Work]:
     """Ways to read SIZE_BYTES, which NumPy puts on huge pages; the fastest is the bandwidth."""
-    bandwidth_sum = built_library("bench/libanekit_bandwidth").bandwidth_sum
+    bandwidth_sum = CDLL(built_library("bench/libanekit_bandwidth")).bandwidth_sum
     bandwidth_sum.restype, bandwidth_sum.argtypes = c_uint64, [c_void_p, *[c_size_t] * 3]
     words = np.ones(SIZE_BYTES // 8, np.uint64)
     count = words.size - words.size % (64 * threads)

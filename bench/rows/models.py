@@ -8,8 +8,9 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
+from harness import ROOT
 from harness.fresh import fresh_cost
-from harness.library import ROOT, Model
+from harness.library import Model
 from harness.onnx_peer import Session
 from harness.table import Row, megabytes, seconds
 from harness.timing import compare, require_close, wanted

@@ -10,15 +10,17 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from ctypes import c_double, c_size_t, c_uint64, c_void_p
 from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from harness import timing
+from anekit import _abi as abi
+from anekit._convert import options
+from anekit._library import lib
+from harness import ROOT, timing
 from harness.fresh import fresh_cost
-from harness.library import ROOT, Model, api, check, create, diags, open_device
+from harness.library import Model, check, create, diags, load_module, open_device
 from harness.programs import program, random_floats, tensor
 from harness.table import Row, megabytes, seconds
 
@@ -78,48 +80,34 @@ def language_model(layers: int, text_bytes: int = 2000) -> Iterator[Path]:
         yield folder
 
 
-def load(path: Path) -> c_void_p:
-    return create("module_load", os.fsencode(path), None)
-
-
 def compile_on(device: str, path: Path) -> None:
     Model(path, 1, device)
 
 
 def check_rules(path: Path) -> None:
-    create("module_check", load(path), None)
+    create(lib.anekit_module_check, load_module(path), None)
 
 
 def differentiate(path: Path) -> None:
-    create("module_gradients", load(path), None)
+    create(lib.anekit_module_gradients, load_module(path), None)
 
 
 def generate(folder: Path) -> None:
-    llm = create("llm_open", open_device("cpu", 1), os.fsencode(folder), None)
-    check(api().anekit_llm_feed(llm, (ctypes.c_int32 * 16)(), 16, diags()))
+    llm = create(lib.anekit_llm_open, open_device("cpu", 1), os.fsencode(folder), None)
+    check(lib.anekit_llm_feed(llm, (ctypes.c_int32 * 16)(), 16, diags()))
 
 
 def tokenize(folder: Path) -> None:
     text = (folder / "data.txt").read_bytes()
-    create("tokenizer_encode", create("tokenizer_load", os.fsencode(folder)), text, len(text), None)
-
-
-class TrainOptions(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        ("files", c_uint64 * 6),
-        ("steps", c_uint64),
-        ("epochs", c_double),
-        ("seq", c_size_t),
-        ("batch", c_size_t),
-    )
+    tokenizer = create(lib.anekit_tokenizer_load, os.fsencode(folder))
+    create(lib.anekit_tokenizer_encode, tokenizer, text, len(text), None)
 
 
 def train(data: str, folder: Path) -> None:
-    options = TrainOptions(size=ctypes.sizeof(TrainOptions), steps=1, seq=32, batch=1)
+    chosen = options(abi.anekit_train_options, steps=1, seq=32, batch=1)
     paths = os.fsencode(folder), os.fsencode(folder / data)
-    trainer = create("trainer_create", open_device("cpu", 1), *paths, ctypes.byref(options))
-    check(api().anekit_trainer_step(trainer, None, diags()))
+    trainer = create(lib.anekit_trainer_create, open_device("cpu", 1), *paths, chosen)
+    check(lib.anekit_trainer_step(trainer, None, diags()))
 
 
 # What makes the input, its usual size, and the work on it, which always includes loading it.

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from harness import BUILD, ROOT
 from harness.fresh import fresh_cost
-from harness.library import BUILD, ROOT, Model
+from harness.library import Model
 from harness.onnx_peer import Session
 from harness.programs import random_floats
 from harness.table import Row, UnavailableError, megabytes

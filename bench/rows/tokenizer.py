@@ -1,27 +1,23 @@
 """Tokenizing against the `tokenizers` library, both on one thread"""
 
-import ctypes
 import os
 import random
 import string
 from collections.abc import Iterator
-from ctypes import POINTER, c_int32, c_size_t, c_void_p
 from functools import partial
 from statistics import median
 from timeit import timeit
 from typing import Any
 
-from harness.library import ROOT, api, check, create, diags
+from anekit._library import lib
+from harness import ROOT
+from harness.library import create
 from harness.table import Row, UnavailableError, seconds
 from harness.timing import compare, median_ratio, settings, wanted
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 MODELS = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M"}
-
-
-class Tokens(ctypes.Structure):
-    _fields_ = (("ids", POINTER(c_int32)), ("count", c_size_t))
 
 
 def documents() -> str:
@@ -41,20 +37,18 @@ def one_word() -> str:
     return "".join(random.Random(0).choices(string.ascii_lowercase, k=1_000_000))
 
 
-def encode(tokenizer: c_void_p, text: bytes, keep: bool = False) -> list[int]:
-    tokens = POINTER(Tokens)()
-    arguments = (text, c_size_t(len(text)), None, ctypes.byref(tokens), c_void_p(diags()))
-    check(api().anekit_tokenizer_encode(tokenizer, *arguments))
+def encode(tokenizer: Any, text: bytes, keep: bool = False) -> list[int]:
+    tokens = create(lib.anekit_tokenizer_encode, tokenizer, text, len(text), None)
     ids: list[int] = tokens[0].ids[: tokens[0].count] if keep else []
-    api().anekit_tokens_destroy(tokens)
+    lib.anekit_tokens_destroy(tokens)
     return ids
 
 
 def load_and_drop(path: str) -> None:
-    api().anekit_tokenizer_destroy(create("tokenizer_load", os.fsencode(path)))
+    lib.anekit_tokenizer_destroy(create(lib.anekit_tokenizer_load, os.fsencode(path)))
 
 
-def time_text(name: str, ours: c_void_p, peer: Any, text: str) -> Row:
+def time_text(name: str, ours: Any, peer: Any, text: str) -> Row:
     """The peer's quickest call, which works out no offsets."""
     theirs = partial(peer.encode_batch_fast, [text], add_special_tokens=False)
     if encode(ours, text.encode(), keep=True) != theirs()[0].ids:
@@ -76,7 +70,7 @@ def rows(threads: int) -> Iterator[Row]:
             path = hf_hub_download(repository, "tokenizer.json")
         except OSError as error:
             raise UnavailableError(f"cannot fetch {repository}: {error}") from error
-        ours, peer = create("tokenizer_load", os.fsencode(path)), Tokenizer.from_file(path)
+        ours, peer = create(lib.anekit_tokenizer_load, os.fsencode(path)), Tokenizer.from_file(path)
         for work, make in (("10 MB", documents), ("a 1 MB word", one_word)):
             if wanted(name := f"tokenize {work}, {model}"):
                 yield time_text(name, ours, peer, make())
@@ -84,4 +78,4 @@ def rows(threads: int) -> Iterator[Row]:
             yield compare(
                 name, partial(load_and_drop, path), [partial(Tokenizer.from_file, path)], 1.0
             )
-        api().anekit_tokenizer_destroy(ours)
+        lib.anekit_tokenizer_destroy(ours)

@@ -8,26 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from ctypes import (
-    POINTER,
-    Structure,
-    byref,
-    c_char_p,
-    c_double,
-    c_int64,
-    c_size_t,
-    c_uint32,
-    c_uint64,
-    c_void_p,
-    sizeof,
-)
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from unittest import mock
 
+import anekit
 import numpy as np
-from harness import library, timing
+from harness import timing
 from harness.fresh import peak_rise, reset_peak
 from harness.table import Row, megabytes, seconds
 
@@ -57,43 +45,6 @@ class Job:
     updates: int
 
 
-class TrainOptions(Structure):
-    """anekit_train_options, as far as it is needed."""
-
-    _fields_ = (
-        ("size", c_size_t),
-        ("model_name", c_char_p),
-        ("eval_data", c_char_p),
-        ("holdout", c_double),
-        ("chat_template", c_char_p),
-        ("out", c_char_p),
-        ("out_dtype", c_char_p),
-        ("steps", c_uint64),
-        ("epochs", c_double),
-        ("seq", c_size_t),
-        ("batch", c_size_t),
-        ("accumulate", c_size_t),
-        ("learning_rate", c_double),
-        ("schedule", c_char_p),
-        ("warmup", c_int64),
-        ("weight_decay", c_double),
-        ("clip", c_double),
-        ("precision", c_char_p),
-        ("seed", c_uint64),
-        ("lora_rank", c_size_t),
-        ("lora_alpha", c_double),
-        ("lora_targets", c_char_p),
-        ("save_every", c_uint64),
-        ("eval_every", c_uint64),
-        ("scratch", c_uint32),
-        ("no_shuffle", c_uint32),
-    )
-
-
-class TrainUpdate(Structure):
-    _fields_ = (("step", c_uint64), ("loss", c_double))
-
-
 def write_model_and_data(job: Job) -> None:
     import torch
     import transformers
@@ -106,31 +57,23 @@ def write_model_and_data(job: Job) -> None:
 
 
 def our_step(job: Job) -> Step:
-    api = library.api()
-    options = TrainOptions(
-        size=sizeof(TrainOptions),
+    reset_peak()
+    trainer = anekit.Trainer(
+        job.folder,
+        job.folder / "tokens.npy",
+        device="cpu",
+        threads=job.threads,
         steps=job.updates,
         seq=TOKENS,
         batch=1,
         learning_rate=RATE,
-        schedule=b"constant",
+        schedule="constant",
         weight_decay=DECAY,
         clip=CLIP,
-        precision=job.precision.encode(),
-        no_shuffle=1,
+        precision=job.precision,
+        shuffle=False,
     )
-    reset_peak()
-    device = library.open_device("cpu", job.threads)
-    paths = os.fsencode(job.folder), os.fsencode(job.folder / "tokens.npy")
-    trainer, diags = c_void_p(), c_void_p(library.diags())
-    library.check(api.anekit_trainer_create(device, *paths, byref(options), byref(trainer), diags))
-
-    def step() -> float:
-        update = POINTER(TrainUpdate)()
-        library.check(api.anekit_trainer_step(trainer, byref(update), diags))
-        return float(update.contents.loss)
-
-    return step
+    return lambda: trainer.step().loss
 
 
 def peer_step(job: Job) -> Step:
