@@ -3,6 +3,13 @@
 
 #include "ops/grad/rule.h"
 
+typedef struct gradient_request {
+    ak_value *const *outputs, *const *seeds;
+    size_t output_count;
+    ak_value *const *by;
+    size_t by_count;
+} gradient_request;
+
 static bool is_float_tensor(const ak_value *value)
 {
     return value->tensor.kind == AK_KIND_TENSOR && anekit_dtype_is_float(value->tensor.type.dtype);
@@ -38,7 +45,7 @@ static bool check_seed(ak_builder *builder, const ak_value *output, const ak_val
     return true;
 }
 
-static bool check_request(ak_builder *builder, const ak_gradient_request *request,
+static bool check_request(ak_builder *builder, const gradient_request *request,
                           ak_value *const *gradients)
 {
     if (!ak_builder_ok(builder))
@@ -139,7 +146,7 @@ static void apply_rule(ak_builder *builder, ak_tape *tape, const ak_op *op)
         op->def->grad(&g);
 }
 
-static void differentiate(ak_builder *builder, ak_tape *tape, const ak_gradient_request *request,
+static void differentiate(ak_builder *builder, ak_tape *tape, const gradient_request *request,
                           ak_value **gradients)
 {
     ak_grad g = {builder, .tape = tape};
@@ -169,20 +176,15 @@ static void differentiate(ak_builder *builder, ak_tape *tape, const ak_gradient_
     }
 }
 
-void ak_gradients(ak_builder *builder, const ak_gradient_request *request, ak_value **gradients)
-{
-    ak_tape tape = {.product_hook = request->product_hook, .hook_context = request->hook_context};
-    if (check_request(builder, request, gradients))
-        differentiate(builder, &tape, request, gradients);
-    for (size_t i = 0; gradients && !ak_builder_ok(builder) && i < request->by_count; i++)
-        gradients[i] = NULL;
-    ak_arena_free(&tape.arena);
-}
-
 void anekit_builder_gradients(anekit_builder *builder, anekit_value *const *outputs,
                               anekit_value *const *seeds, size_t output_count,
                               anekit_value *const *by, anekit_value **gradients, size_t by_count)
 {
-    ak_gradients(builder, &(ak_gradient_request){outputs, seeds, output_count, by, by_count},
-                 gradients);
+    gradient_request request = {outputs, seeds, output_count, by, by_count};
+    ak_tape tape = {0};
+    if (check_request(builder, &request, gradients))
+        differentiate(builder, &tape, &request, gradients);
+    for (size_t i = 0; gradients && !ak_builder_ok(builder) && i < by_count; i++)
+        gradients[i] = NULL;
+    ak_arena_free(&tape.arena);
 }

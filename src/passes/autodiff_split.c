@@ -101,7 +101,7 @@ static bool may_run_twice(const ak_op *op, ak_saving saving)
     bool is_cheap = op->block_count == 0;
     for (size_t i = 0; i < AK_COUNT(costly); i++)
         is_cheap &= !ak_op_is(op, costly[i]);
-    return !is_random(op) && (saving == AK_SAVE_NOTHING || (saving == AK_SAVE_COSTLY && is_cheap));
+    return !is_random(op) && (saving == AK_SAVE_NOTHING || is_cheap);
 }
 
 static void note_if_missing(void *context, const ak_value *value)

@@ -102,7 +102,7 @@ static const char *const names[] = {"x", "gain", "query", "gate", "up", "down"};
 static const char *const gradient_names[] = {"dx", "dgain", "dquery", "dgate", "dup", "ddown"};
 
 /* A transformer layer with `y`, its seed `dy`, and gradients by the inputs from `first` on. */
-static ak_module *layer(size_t first, ak_grad_product_hook *hook, void *context)
+static ak_module *layer(size_t first)
 {
     static const int64_t shapes[][2] = {{TOKENS, WIDTH}, {1, WIDTH},      {WIDTH, WIDTH},
                                         {HIDDEN, WIDTH}, {HIDDEN, WIDTH}, {WIDTH, HIDDEN}};
@@ -120,9 +120,7 @@ static ak_module *layer(size_t first, ak_grad_product_hook *hook, void *context)
     ak_value *y = apply(b, "add", h, times_transposed(b, inner, in[5]));
     anekit_builder_output(b, "y", y);
     ak_value *dy = matrix(b, "dy", TOKENS, WIDTH);
-    ak_gradients(
-        b, &(ak_gradient_request){&y, &dy, 1, in + first, AK_COUNT(names) - first, hook, context},
-        gradients + first);
+    anekit_builder_gradients(b, &y, &dy, 1, in + first, gradients + first, AK_COUNT(names) - first);
     for (size_t i = first; i < AK_COUNT(names); i++)
         anekit_builder_output(b, gradient_names[i], gradients[i]);
     return finished(b);
@@ -143,7 +141,7 @@ static void gradients_are_the_finite_differences(void **state)
 {
     (void)state;
     const float step = 1.0F / 512;
-    ak_module *module = layer(0, NULL, NULL);
+    ak_module *module = layer(0);
     bank values = {0};
     evaluate(module, &values);
     for (size_t k = 0; k < AK_COUNT(names); k++) {
@@ -164,7 +162,7 @@ static void gradients_are_the_finite_differences(void **state)
 static void nothing_is_emitted_that_is_not_needed(void **state)
 {
     (void)state;
-    ak_module *all = layer(0, NULL, NULL), *last = layer(AK_COUNT(names) - 1, NULL, NULL);
+    ak_module *all = layer(0), *last = layer(AK_COUNT(names) - 1);
     assert_int_equal(count_ops(all, "matmul"), 3 * 6);
     assert_int_equal(count_ops(all, "transpose") + count_ops(all, "tile"), 0);
     assert_int_equal(count_ops(all, "pow") + count_ops(all, "real_div"), 2);
@@ -195,8 +193,8 @@ static void a_split_gives_the_same_gradients(void **state)
 {
     (void)state;
     /* The query, the probabilities, the second norm and its factor, the gate and `up`. */
-    static const size_t saved[] = {[AK_SAVE_COSTLY] = 6, [AK_SAVE_ALL] = 11, [AK_SAVE_NOTHING] = 0};
-    ak_module *joint = layer(0, NULL, NULL), *forward, *backward;
+    static const size_t saved[] = {[AK_SAVE_COSTLY] = 6, [AK_SAVE_NOTHING] = 0};
+    ak_module *joint = layer(0), *forward, *backward;
     bank expected = inputs_of(joint);
     evaluate(joint, &expected);
     for (size_t saving = 0; saving < AK_COUNT(saved); saving++) {
@@ -235,30 +233,6 @@ static void a_random_mask_is_saved_and_not_drawn_again(void **state)
     anekit_module_destroy(joint);
     anekit_module_destroy(forward);
     anekit_module_destroy(backward);
-}
-
-static ak_value *scale_and_count(void *context, const ak_grad_product *product)
-{
-    ak_builder *b = product->builder;
-    ++*(int *)context;
-    assert_true(ak_op_is(product->forward, "matmul"));
-    ak_value *up = apply(b, "mul", product->gradient, anekit_builder_scalar(b, ANEKIT_FP32, 256));
-    return apply(b, "mul", ak_grad_product_emit(product, up, product->other),
-                 anekit_builder_scalar(b, ANEKIT_FP32, 1.0 / 256));
-}
-
-static void the_hook_wraps_every_product(void **state)
-{
-    (void)state;
-    int count = 0;
-    ak_module *plain = layer(0, NULL, NULL), *scaled = layer(0, scale_and_count, &count);
-    assert_int_equal(count, 12);
-    bank expected = inputs_of(plain), found = expected;
-    evaluate(plain, &expected);
-    evaluate(scaled, &found);
-    expect_same_gradients(&found, &expected, plain);
-    anekit_module_destroy(plain);
-    anekit_module_destroy(scaled);
 }
 
 static void gradients_have_gradients_and_unused_values_get_zeros(void **state)
@@ -327,7 +301,6 @@ int main(void)
         cmocka_unit_test(nothing_is_emitted_that_is_not_needed),
         cmocka_unit_test(a_split_gives_the_same_gradients),
         cmocka_unit_test(a_random_mask_is_saved_and_not_drawn_again),
-        cmocka_unit_test(the_hook_wraps_every_product),
         cmocka_unit_test(gradients_have_gradients_and_unused_values_get_zeros),
         cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(a_path_through_a_state_is_not_taken_for_zero),

@@ -149,23 +149,3 @@ ak_value *ak_g_where(ak_grad *g, ak_value *cond, ak_value *x)
 {
     return ak_g_select(g, cond, unexpanded(x, cond), ak_g_number(g, x, 0));
 }
-
-ak_value *ak_grad_product_emit(const ak_grad_product *product, ak_value *gradient, ak_value *other)
-{
-    anekit_arg args[AK_MAX_PARAMS] = {{product->gradient_param, gradient},
-                                      {product->other_param, other}};
-    memcpy(args + 2, product->settings, product->setting_count * sizeof *args);
-    return anekit_builder_op(product->builder, product->op, args, 2 + product->setting_count);
-}
-
-ak_value *ak_g_product(ak_grad *g, ak_grad_product product)
-{
-    product.builder = g->builder;
-    product.forward = g->op;
-    product.other = ak_g_cast(g, product.other, ak_g_type(product.gradient)->dtype);
-    if (!ak_builder_ok(g->builder))
-        return NULL;
-    if (g->tape->product_hook)
-        return g->tape->product_hook(g->tape->hook_context, &product);
-    return ak_grad_product_emit(&product, product.gradient, product.other);
-}

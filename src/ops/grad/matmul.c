@@ -4,21 +4,14 @@
 
 #include <math.h>
 
-ak_value *ak_g_matmul(ak_grad *g, const ak_value *of, ak_g_factor left, ak_g_factor right,
-                      bool is_gradient_left)
+ak_value *ak_g_matmul(ak_grad *g, ak_g_factor left, ak_g_factor right)
 {
-    anekit_arg flags[2] = {{"transpose_x", anekit_builder_bool(g->builder, left.is_transposed)}};
-    flags[1] = (anekit_arg){"transpose_y", anekit_builder_bool(g->builder, right.is_transposed)};
-    return ak_g_product(g, (ak_grad_product){
-                               .of = of,
-                               .gradient = is_gradient_left ? left.value : right.value,
-                               .other = is_gradient_left ? right.value : left.value,
-                               .op = "matmul",
-                               .gradient_param = is_gradient_left ? "x" : "y",
-                               .other_param = is_gradient_left ? "y" : "x",
-                               .settings = flags,
-                               .setting_count = AK_COUNT(flags),
-                           });
+    ak_builder *b = g->builder;
+    anekit_dtype dtype = ak_g_type(g->dy)->dtype;
+    ak_value *x = ak_g_cast(g, left.value, dtype), *y = ak_g_cast(g, right.value, dtype);
+    ak_value *transpose_x = anekit_builder_bool(b, left.is_transposed);
+    return ANEKIT_OP(b, "matmul", {"x", x}, {"y", y}, {"transpose_x", transpose_x},
+                     {"transpose_y", anekit_builder_bool(b, right.is_transposed)});
 }
 
 static ak_g_factor flipped(ak_g_factor factor)
@@ -41,8 +34,8 @@ static ak_value *as_rows(ak_grad *g, ak_value *x)
 
 /* The gradient of an operand that is stored as `matrix`, where that of the operand as it is
  * multiplied is left times right. */
-static ak_value *operand_gradient(ak_grad *g, const ak_value *of, ak_g_factor matrix,
-                                  ak_g_factor left, ak_g_factor right, bool is_gradient_left)
+static ak_value *operand_gradient(ak_grad *g, ak_g_factor matrix, ak_g_factor left,
+                                  ak_g_factor right)
 {
     const anekit_type *shape = ak_g_type(matrix.value);
     /* One weight for a whole batch: the product itself sums over that. */
@@ -51,24 +44,21 @@ static ak_value *operand_gradient(ak_grad *g, const ak_value *of, ak_g_factor ma
         left.value = as_rows(g, left.value);
         right.value = as_rows(g, right.value);
     }
-    ak_value *product = matrix.is_transposed
-                            ? ak_g_matmul(g, of, flipped(right), flipped(left), !is_gradient_left)
-                            : ak_g_matmul(g, of, left, right, is_gradient_left);
+    ak_value *product = matrix.is_transposed ? ak_g_matmul(g, flipped(right), flipped(left))
+                                             : ak_g_matmul(g, left, right);
     return batch_count(ak_g_type(product)) == batch_count(shape) ? ak_g_reshape(g, product, shape)
                                                                  : ak_g_sum_to(g, product, shape);
 }
 
 /* For the product a b, whose factors have rank 2 or more. */
-static ak_value *left_gradient(ak_grad *g, const ak_value *of, ak_g_factor a, ak_g_factor b,
-                               ak_value *dy)
+static ak_value *left_gradient(ak_grad *g, ak_g_factor a, ak_g_factor b, ak_value *dy)
 {
-    return operand_gradient(g, of, a, (ak_g_factor){dy}, flipped(b), true);
+    return operand_gradient(g, a, (ak_g_factor){dy}, flipped(b));
 }
 
-static ak_value *right_gradient(ak_grad *g, const ak_value *of, ak_g_factor a, ak_g_factor b,
-                                ak_value *dy)
+static ak_value *right_gradient(ak_grad *g, ak_g_factor a, ak_g_factor b, ak_value *dy)
 {
-    return operand_gradient(g, of, b, flipped(a), (ak_g_factor){dy}, false);
+    return operand_gradient(g, b, flipped(a), (ak_g_factor){dy});
 }
 
 /* Takes a `transpose` of the last two axes into the flag. */
@@ -104,9 +94,9 @@ static void give_to_factors(ak_grad *g, ak_g_factor a, ak_g_factor b)
     }
     dy = ak_g_reshape(g, dy, &shape);
     if (ak_g_wants(g, x))
-        ak_g_give(g, x, ak_g_reshape(g, left_gradient(g, x, a, b, dy), ak_g_type(x)));
+        ak_g_give(g, x, ak_g_reshape(g, left_gradient(g, a, b, dy), ak_g_type(x)));
     if (ak_g_wants(g, y))
-        ak_g_give(g, y, ak_g_reshape(g, right_gradient(g, y, a, b, dy), ak_g_type(y)));
+        ak_g_give(g, y, ak_g_reshape(g, right_gradient(g, a, b, dy), ak_g_type(y)));
 }
 
 void ak_grad_matmul(ak_grad *g)
@@ -132,9 +122,9 @@ void ak_grad_einsum(ak_grad *g)
     ak_g_factor a = {ak_g_swap(g, g->x, rows, rows + 1)}, b = {ak_g_swap(g, y, rows, rows + 1)};
     ak_value *dy = ak_g_swap(g, g->dy, rows, rows + 1);
     if (ak_g_wants(g, x))
-        ak_g_give(g, x, ak_g_swap(g, left_gradient(g, x, a, b, dy), rows, rows + 1));
+        ak_g_give(g, x, ak_g_swap(g, left_gradient(g, a, b, dy), rows, rows + 1));
     if (ak_g_wants(g, y))
-        ak_g_give(g, y, ak_g_swap(g, right_gradient(g, y, a, b, dy), rows, rows + 1));
+        ak_g_give(g, y, ak_g_swap(g, right_gradient(g, a, b, dy), rows, rows + 1));
 }
 
 /* The op keeps no probabilities, so they are computed again. */
@@ -159,14 +149,14 @@ void ak_grad_attention(ak_grad *g)
     ak_g_factor q = {g->x}, k = {ak_op_arg(g->op, "key"), true}, v = {ak_op_arg(g->op, "value")};
     ak_g_factor p = {probabilities(g, k.value, mask, scale)};
     if (ak_g_wants(g, v.value))
-        ak_g_give(g, v.value, right_gradient(g, v.value, p, v, g->dy));
+        ak_g_give(g, v.value, right_gradient(g, p, v, g->dy));
     if (!ak_g_wants(g, q.value) && !ak_g_wants(g, k.value) && !ak_g_wants(g, mask))
         return;
-    ak_value *ds = ak_g_softmax(g, p.value, left_gradient(g, NULL, p, v, g->dy), last);
+    ak_value *ds = ak_g_softmax(g, p.value, left_gradient(g, p, v, g->dy), last);
     if (ak_g_wants(g, mask))
         ak_g_give(g, mask, ak_g_sum_to(g, ds, ak_g_type(mask)));
     if (ak_g_wants(g, q.value))
-        ak_g_give(g, q.value, ak_g_scale(g, left_gradient(g, q.value, q, k, ds), scale));
+        ak_g_give(g, q.value, ak_g_scale(g, left_gradient(g, q, k, ds), scale));
     if (ak_g_wants(g, k.value))
-        ak_g_give(g, k.value, ak_g_scale(g, right_gradient(g, k.value, q, k, ds), scale));
+        ak_g_give(g, k.value, ak_g_scale(g, right_gradient(g, q, k, ds), scale));
 }

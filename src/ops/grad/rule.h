@@ -49,8 +49,6 @@ ak_value *ak_g_accumulate(ak_grad *g, ak_value *sum, ak_value *term);
 ak_value *ak_g_select(ak_grad *g, ak_value *cond, ak_value *a, ak_value *b);
 /* x where `cond` holds, and 0 elsewhere. */
 ak_value *ak_g_where(ak_grad *g, ak_value *cond, ak_value *x);
-/* Sends a product through the hook. */
-ak_value *ak_g_product(ak_grad *g, ak_grad_product product);
 
 /* emit_shape.c. What would change nothing emits nothing. */
 ak_value *ak_g_reshape(ak_grad *g, ak_value *x, const anekit_type *shape);
@@ -98,8 +96,7 @@ typedef struct ak_g_factor {
     ak_value *value;
     bool is_transposed;
 } ak_g_factor;
-/* left times right, through the hook, as part of the gradient of `of`. */
-ak_value *ak_g_matmul(ak_grad *g, const ak_value *of, ak_g_factor left, ak_g_factor right,
-                      bool is_gradient_left);
+/* left times right, in the dtype of dy. */
+ak_value *ak_g_matmul(ak_grad *g, ak_g_factor left, ak_g_factor right);
 
 #endif

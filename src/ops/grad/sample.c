@@ -96,12 +96,10 @@ void ak_grad_resize(ak_grad *g)
             dx = ak_g_reduce(g, "reduce_sum", dx, 1U << 2);
         } else if (inner == 1) {
             ak_g_factor rows = {AK_G_RESHAPE(g, dx, outer, out)};
-            dx = ak_g_matmul(g, NULL, rows, (ak_g_factor){sampling_matrix(g, &resize, in, out)},
-                             true);
+            dx = ak_g_matmul(g, rows, (ak_g_factor){sampling_matrix(g, &resize, in, out)});
         } else {
             ak_g_factor columns = {AK_G_RESHAPE(g, dx, outer, out, inner)};
-            dx = ak_g_matmul(g, NULL, (ak_g_factor){sampling_matrix(g, &resize, in, out), true},
-                             columns, false);
+            dx = ak_g_matmul(g, (ak_g_factor){sampling_matrix(g, &resize, in, out), true}, columns);
         }
     }
     ak_g_give(g, g->x, ak_g_reshape(g, dx, &shape));

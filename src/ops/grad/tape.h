@@ -20,8 +20,6 @@ typedef struct ak_tape_entry {
 
 struct ak_tape {
     ak_tape_entry *entries; /* by the id of each value of the forward pass */
-    ak_grad_product_hook *product_hook;
-    void *hook_context;
     ak_arena arena;
 };
 

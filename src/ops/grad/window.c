@@ -63,8 +63,7 @@ static void give_to_weight(ak_grad *g, const ak_window *w, ak_value *image, ak_v
                                      shape->dims[1] * tap_count, length);
     ak_value *rows =
         AK_G_RESHAPE(g, ak_g_swap(g, points, 0, 1), w->groups, shape->dims[0] / w->groups, length);
-    ak_value *product =
-        ak_g_matmul(g, weight, (ak_g_factor){rows}, (ak_g_factor){columns, true}, points == g->dy);
+    ak_value *product = ak_g_matmul(g, (ak_g_factor){rows}, (ak_g_factor){columns, true});
     ak_g_give(g, weight, ak_g_reshape(g, product, shape));
 }
 
@@ -74,19 +73,15 @@ static ak_value *convolve_back(ak_grad *g, const ak_window *w, const char *op, a
 {
     ak_builder *b = g->builder;
     size_t rank = (size_t)w->rank;
-    anekit_arg settings[5] = {{"strides", anekit_builder_ints(b, w->strides, rank)}};
-    settings[1] = (anekit_arg){"dilations", anekit_builder_ints(b, w->dilations, rank)};
-    settings[2] = (anekit_arg){"groups", anekit_builder_int(b, w->groups)};
-    settings[3] = (anekit_arg){"pad_type", anekit_builder_string(b, "custom")};
-    settings[4] = (anekit_arg){"pad", anekit_builder_ints(b, pad, 2 * rank)};
-    return ak_g_product(g, (ak_grad_product){.of = g->x,
-                                             .gradient = dy,
-                                             .other = ak_op_arg(g->op, "weight"),
-                                             .op = op,
-                                             .gradient_param = "x",
-                                             .other_param = "weight",
-                                             .settings = settings,
-                                             .setting_count = AK_COUNT(settings)});
+    anekit_arg args[7] = {{"x", dy}};
+    args[1] =
+        (anekit_arg){"weight", ak_g_cast(g, ak_op_arg(g->op, "weight"), ak_g_type(dy)->dtype)};
+    args[2] = (anekit_arg){"strides", anekit_builder_ints(b, w->strides, rank)};
+    args[3] = (anekit_arg){"dilations", anekit_builder_ints(b, w->dilations, rank)};
+    args[4] = (anekit_arg){"groups", anekit_builder_int(b, w->groups)};
+    args[5] = (anekit_arg){"pad_type", anekit_builder_string(b, "custom")};
+    args[6] = (anekit_arg){"pad", anekit_builder_ints(b, pad, 2 * rank)};
+    return anekit_builder_op(b, op, args, AK_COUNT(args));
 }
 
 void ak_grad_conv(ak_grad *g)

@@ -142,7 +142,7 @@ static void output_gradients(recorder *r, ak_value *const *outputs, ak_value *co
         ak_builder_fail_memory(b);
     if (!gradients || !ak_builder_ok(b))
         return;
-    ak_gradients(b, &(ak_gradient_request){outputs, seeds, count, r->by, r->by_count}, gradients);
+    anekit_builder_gradients(b, outputs, seeds, count, r->by, gradients, r->by_count);
     for (size_t i = 0; i < r->by_count; i++) {
         if (i < stream_count)
             anekit_builder_output(b, r->gradient_names[i], gradients[i]);
