@@ -114,6 +114,11 @@ static int read_options(cli_context *cli, anekit_train_options *o)
         .resume = cli_has(cli, "resume"),
         .overwrite = cli_has(cli, "force"),
     };
+    static const char *const single[] = {"data", "eval-data"};
+    for (size_t i = 0; i < CLI_COUNT(single); i++)
+        if (cli_value_count(cli, single[i]) > 1)
+            cli_note(cli, "only the last --%s is read; to use several files, give their folder",
+                     single[i]);
     return read_numbers(cli, o);
 }
 
@@ -158,7 +163,8 @@ static int conclude(train_report *report, anekit_status status, const char *out)
                      ? ", and the adapter in its folder 'adapter'"
                      : "");
     else if (info->saved_step == 0)
-        cli_note(cli, "stopped after %" PRIu64 " updates, and nothing was saved", info->step);
+        cli_note(cli, "stopped after %" PRIu64 " update%s, and nothing was saved", info->step,
+                 info->step == 1 ? "" : "s");
     else if (status == ANEKIT_ERROR_CANCELLED)
         cli_note(cli, "stopped, and saved step %" PRIu64 " in %s; add --resume to go on",
                  info->saved_step, out);

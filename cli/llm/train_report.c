@@ -206,7 +206,7 @@ static const char *advise(cli_context *cli, const anekit_train_plan *plan, size_
 {
     if (plan->memory_bytes <= plan->available_bytes)
         return NULL;
-    if (!plan->lora_memory_bytes)
+    if (!plan->lora_memory_bytes || plan->lora_memory_bytes >= plan->memory_bytes)
         return "This run would not fit. Try a smaller --batch, --seq or model.";
     return cli_format(cli,
                       "This run would not fit. With LoRA (--lora %zu --recompute) it needs %s%s",

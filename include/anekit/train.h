@@ -70,7 +70,8 @@ typedef struct anekit_train_options {
     const anekit_train_peers *peers; /* copied; NULL for a single process */
 
     /* Called while data is read and while the held-out loss is computed. `total` is 0 where it is
-     * unknown. Returning false cancels that call. */
+     * unknown. Returning false cancels that call. An update's held-out loss that is cancelled is
+     * computed when the run goes on, and added to the log. */
     bool (*progress)(void *context, const char *step, uint64_t done, uint64_t total);
     void *progress_context;
 } anekit_train_options;

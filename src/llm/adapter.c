@@ -183,6 +183,13 @@ static anekit_status merge_folder(merger *m, ak_arena *paths, const char *folder
         return ak_fail_memory(m->diags);
     AK_TRY(read_adapter_config(m, config));
     AK_TRY(ak_safetensors_open(tensors, &m->set, m->diags));
+    const char *version = ak_safetensors_metadata(m->set, AK_ADAPTER_VERSION_KEY);
+    if (version && !ak_streq(version, AK_ADAPTER_VERSION))
+        return ak_fail(
+            m->diags, ANEKIT_ERROR_UNSUPPORTED, "newer-adapter", AK_IN_FILE(tensors),
+            "the adapter has format version %.20s, and this anekit reads up to " AK_ADAPTER_VERSION
+            "; use a newer one",
+            version);
     if (!m->weights->merged_adapter || m->weights->merged_adapter != ak_adapter_checksum(m->set))
         return merge_all(m, tensors);
     ak_report(m->diags, ANEKIT_SEVERITY_WARNING, "adapter-merged", AK_IN_FILE(folder),

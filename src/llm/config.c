@@ -277,6 +277,9 @@ static anekit_status read_config(const json_t *root, const char *path, ak_llm_co
     const json_t *bos = ak_keys_get(&keys, "bos_token_id");
     if (bos)
         read_token(&keys, "bos_token_id", bos, config, &config->bos_token);
+    const json_t *pad = ak_keys_get(&keys, "pad_token_id");
+    config->has_pad_token = config->family != AK_LLM_GPT2 && json_is_integer(pad) &&
+                            read_token(&keys, "pad_token_id", pad, config, &config->pad_token);
     add_stop_tokens(&keys, config);
     return keys.status;
 }

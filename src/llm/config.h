@@ -41,6 +41,10 @@ typedef struct ak_llm_config {
     bool scales_by_width, scales_by_layer;
     bool has_exact_gelu;
 
+    /* In transformers, looking this token up gives its embedding no gradient. Never in GPT-2. */
+    bool has_pad_token;
+    int32_t pad_token;
+
     int32_t bos_token; /* -1: none */
     int32_t stop_tokens[AK_LLM_MAX_STOP_TOKENS];
     size_t stop_count;

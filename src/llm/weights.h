@@ -82,6 +82,9 @@ typedef struct ak_llm_weights {
 /* Training puts an adapter's checksum, in hexadecimal, into the metadata of its file and into that
  * of the model that it is merged into. */
 #define AK_ADAPTER_CHECKSUM_KEY "adapter_checksum"
+/* And into the adapter's alone, the version of its format. PEFT's own files have none. */
+#define AK_ADAPTER_VERSION_KEY "anekit-adapter-version"
+#define AK_ADAPTER_VERSION "1"
 struct ak_safetensors;
 /* 0 where there is none. */
 uint64_t ak_adapter_checksum(const struct ak_safetensors *set);

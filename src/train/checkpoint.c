@@ -68,57 +68,66 @@ anekit_status ak_checkpoint_open(anekit_trainer *trainer, anekit_diags *diags)
     trainer->bad_updates = count_of(state, "bad_updates");
     trainer->log_bytes = count_of(state, "log_bytes");
     trainer->first_loss = json_number_value(json_object_get(state, "first_loss"));
+    trainer->is_evaluation_due = json_is_true(json_object_get(state, "evaluation_due"));
     trainer->has_checkpoint = true;
     return ANEKIT_OK;
 }
 
-/* A sum, so that the tensors' order does not matter. */
-static void spell_checksum(const ak_engine *engine, char text[17])
+/* A checkpoint's is the sum of these, so that the tensors' order does not matter. */
+static uint64_t tensor_checksum(const char *name, const void *data, size_t size_bytes)
+{
+    return ak_checksum_add(ak_checksum_add(AK_CHECKSUM_START, name, strlen(name)), data,
+                           size_bytes);
+}
+
+static ak_checksum_text engine_checksum(const ak_engine *engine)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < ak_engine_state_count(engine); i++) {
         const ak_engine_tensor *tensor = ak_engine_state(engine, i);
-        uint64_t named = ak_checksum_add(AK_CHECKSUM_START, tensor->name, strlen(tensor->name));
-        sum += ak_checksum_add(named, tensor->array.data, anekit_type_bytes(&tensor->array.type));
+        sum += tensor_checksum(tensor->name, tensor->array.data,
+                               anekit_type_bytes(&tensor->array.type));
     }
-    (void)snprintf(text, 17, "%016" PRIx64, sum);
+    return ak_checksum_spell(sum);
 }
 
-static anekit_status copy_tensors(ak_engine *engine, const ak_safetensors *file, const char *path,
-                                  anekit_diags *diags)
+static anekit_status copy_tensors(anekit_trainer *trainer, const ak_safetensors *file,
+                                  const char *path, anekit_diags *diags)
 {
-    for (size_t i = 0; i < ak_engine_state_count(engine); i++) {
-        const ak_engine_tensor *tensor = ak_engine_state(engine, i);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < ak_engine_state_count(trainer->engine); i++) {
+        const ak_engine_tensor *tensor = ak_engine_state(trainer->engine, i);
         const ak_stored_tensor *stored = ak_safetensors_find(file, tensor->name);
-        if (!stored || !ak_type_equal(&stored->type, &tensor->array.type))
+        bool fits = stored && ak_type_equal(&stored->type, &tensor->array.type);
+        if (!stored || (!fits && tensor->role != AK_ENGINE_SCALES))
             return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-checkpoint", AK_IN_FILE(path),
                            "the checkpoint does not fit this run: %s should be %s, and is %s",
                            tensor->name, ak_type_text(&tensor->array.type).text,
                            stored ? ak_type_text(&stored->type).text : "missing");
-        memcpy(tensor->array.data, stored->bytes, stored->size_bytes);
+        sum += tensor_checksum(stored->name, stored->bytes, stored->size_bytes);
+        if (fits)
+            memcpy(tensor->array.data, stored->bytes, stored->size_bytes);
         ak_storage_drop_pages(stored->storage, stored->bytes, stored->size_bytes);
     }
+    if (!ak_streq(ak_checksum_spell(sum).text,
+                  ak_json_text(json_object_get(trainer->resumed, "checksum"))))
+        return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-checkpoint", AK_IN_FILE(path),
+                       "the checkpoint is damaged: its tensors do not match their checksum");
     return ANEKIT_OK;
 }
 
 anekit_status ak_checkpoint_restore(anekit_trainer *trainer, anekit_diags *diags)
 {
-    const json_t *state = trainer->resumed;
-    const char *name = ak_json_text(json_object_get(state, "tensors"));
+    const char *name = ak_json_text(json_object_get(trainer->resumed, "tensors"));
     const char *path =
         ak_path_join(&trainer->arena, ak_run_path(&trainer->folder, AK_CHECKPOINT_FOLDER), name);
     if (!path)
         return ak_fail_memory(diags);
     ak_safetensors *file;
     AK_TRY(ak_safetensors_open(path, &file, diags));
-    anekit_status status = copy_tensors(trainer->engine, file, path, diags);
+    anekit_status status = copy_tensors(trainer, file, path, diags);
     ak_safetensors_close(file);
     AK_TRY(status);
-    char checksum[17];
-    spell_checksum(trainer->engine, checksum);
-    if (!ak_streq(checksum, ak_json_text(json_object_get(state, "checksum"))))
-        return ak_fail(diags, ANEKIT_ERROR_INVALID, "bad-checkpoint", AK_IN_FILE(path),
-                       "the checkpoint is damaged: its tensors do not match their checksum");
     if (ak_trainer_writes(trainer))
         ak_run_sweep(&trainer->folder, AK_CHECKPOINT_FOLDER, TENSORS_PREFIX, name);
     return ak_engine_state_changed(trainer->engine, diags);
@@ -157,13 +166,14 @@ static anekit_status write_tensors(anekit_trainer *trainer, const char *relative
 static json_t *describe_state(const anekit_trainer *trainer, const char *name, const char *checksum)
 {
     const anekit_train_info *info = &trainer->info;
-    json_t *state =
-        json_pack("{ss si sI sI sI sI sI sI sf sI sI ss ss}", "format", FORMAT, "version", VERSION,
-                  "step", (json_int_t)info->step, "steps", (json_int_t)info->steps, "position",
-                  (json_int_t)trainer->position, "ranks", (json_int_t)info->ranks, "batch",
-                  (json_int_t)info->batch, "accumulate", (json_int_t)info->accumulate, "first_loss",
-                  trainer->first_loss, "bad_updates", (json_int_t)trainer->bad_updates, "log_bytes",
-                  (json_int_t)trainer->log_bytes, "tensors", name, "checksum", checksum);
+    json_t *state = json_pack("{ss si sI sI sI sI sI sI sf sI sI sb ss ss}", "format", FORMAT,
+                              "version", VERSION, "step", (json_int_t)info->step, "steps",
+                              (json_int_t)info->steps, "position", (json_int_t)trainer->position,
+                              "ranks", (json_int_t)info->ranks, "batch", (json_int_t)info->batch,
+                              "accumulate", (json_int_t)info->accumulate, "first_loss",
+                              trainer->first_loss, "bad_updates", (json_int_t)trainer->bad_updates,
+                              "log_bytes", (json_int_t)trainer->log_bytes, "evaluation_due",
+                              trainer->is_evaluation_due, "tensors", name, "checksum", checksum);
     json_t *identity = ak_identity_create(trainer);
     int failed = json_object_update(state, identity);
     json_decref(identity);
@@ -177,15 +187,16 @@ anekit_status ak_checkpoint_save(anekit_trainer *trainer, anekit_diags *diags)
 {
     if (trainer->has_checkpoint && trainer->info.saved_step == trainer->info.step)
         return ANEKIT_OK;
-    char checksum[17], relative[96];
-    spell_checksum(trainer->engine, checksum);
+    char relative[96];
+    ak_checksum_text checksum = engine_checksum(trainer->engine);
     (void)snprintf(relative, sizeof relative,
                    AK_CHECKPOINT_FOLDER "/" TENSORS_PREFIX "%" PRIu64 "-%.8s.safetensors",
-                   trainer->info.step, checksum);
+                   trainer->info.step, checksum.text);
     const char *name = relative + sizeof AK_CHECKPOINT_FOLDER;
     AK_TRY(write_tensors(trainer, relative, diags));
+    AK_TRY(ak_log_commit(trainer, diags));
     AK_TRY(ak_run_put_json(&trainer->folder, AK_CHECKPOINT_STATE,
-                           describe_state(trainer, name, checksum), diags));
+                           describe_state(trainer, name, checksum.text), diags));
     ak_run_sweep(&trainer->folder, AK_CHECKPOINT_FOLDER, TENSORS_PREFIX, name);
     trainer->has_checkpoint = true;
     trainer->info.saved_step = trainer->info.step;

@@ -5,6 +5,9 @@
 
 #include "base/common.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #define AK_CHECKSUM_START UINT64_C(0xcbf29ce484222325)
 
 static inline uint64_t ak_checksum_word(uint64_t sum, uint32_t word)
@@ -26,6 +29,17 @@ static inline uint64_t ak_checksum_add(uint64_t sum, const void *data, size_t si
     word = 0;
     memcpy(&word, bytes, size_bytes);
     return ak_checksum_word(sum, word);
+}
+
+typedef struct ak_checksum_text {
+    char text[17];
+} ak_checksum_text;
+
+static inline ak_checksum_text ak_checksum_spell(uint64_t sum)
+{
+    ak_checksum_text out;
+    (void)snprintf(out.text, sizeof out.text, "%016" PRIx64, sum);
+    return out;
 }
 
 #endif

@@ -98,7 +98,10 @@ typedef enum ak_engine_role {
     AK_ENGINE_WEIGHT,  /* trained whole; Hugging Face's name and layout */
     AK_ENGINE_ADAPTER, /* a LoRA matrix; the name and layout of PEFT's adapter_model.safetensors */
     AK_ENGINE_MOMENT,  /* "adam_m." or "adam_v.", and the name of one of those */
-    AK_ENGINE_OTHER,   /* scales and counters */
+    AK_ENGINE_OTHER,   /* counters */
+    /* Their number follows the programs. Left as they are, they are found again in the next step.
+     */
+    AK_ENGINE_SCALES,
 } ak_engine_role;
 
 /* A dense tensor in the engine's own memory. */

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define LOCK_FILE AK_CHECKPOINT_FOLDER "/.lock"
-#define DRAFT_PREFIX ".anekit-"
 
 bool ak_same_path(const char *a, const char *b)
 {
@@ -63,7 +62,7 @@ void ak_run_sweep(ak_run_folder *folder, const char *relative, const char *prefi
 static bool is_work(const char *name, bool was_claimed)
 {
     if (ak_streq(name, ".") || ak_streq(name, "..") || ak_streq(name, ".DS_Store") ||
-        ak_streq(name, "lost+found") || starts_with(name, DRAFT_PREFIX))
+        ak_streq(name, "lost+found") || starts_with(name, AK_DRAFT_PREFIX))
         return false;
     return !was_claimed || !(ak_streq(name, AK_CHECKPOINT_FOLDER) || ak_streq(name, AK_TRAIN_LOG));
 }
@@ -146,9 +145,9 @@ anekit_status ak_run_claim(ak_run_folder *folder, bool resume, bool overwrite, a
     AK_TRY(inner ? ak_folder_create(inner, diags) : ak_fail_memory(diags));
     AK_TRY(take_lock(folder, diags));
     AK_TRY(check_free(folder, resume, overwrite, diags));
-    ak_run_sweep(folder, "", DRAFT_PREFIX, NULL);
-    ak_run_sweep(folder, AK_CHECKPOINT_FOLDER, DRAFT_PREFIX, NULL);
-    ak_run_sweep(folder, "adapter", DRAFT_PREFIX, NULL);
+    ak_run_sweep(folder, "", AK_DRAFT_PREFIX, NULL);
+    ak_run_sweep(folder, AK_CHECKPOINT_FOLDER, AK_DRAFT_PREFIX, NULL);
+    ak_run_sweep(folder, "adapter", AK_DRAFT_PREFIX, NULL);
     return ANEKIT_OK;
 }
 

@@ -8,6 +8,7 @@
 #define AK_CHECKPOINT_FOLDER "checkpoint"
 #define AK_CHECKPOINT_STATE AK_CHECKPOINT_FOLDER "/state.json"
 #define AK_TRAIN_LOG "train_log.jsonl"
+#define AK_DRAFT_PREFIX ".anekit-" /* of what a killed run leaves, and the next removes */
 
 typedef struct ak_run_folder {
     const char *path; /* NULL: the run saves nothing */

@@ -1,4 +1,5 @@
 /* What makes a run the same run. The keys are part of the checkpoint format. */
+#include "train/checksum.h"
 #include "train/trainer.h"
 
 #include <inttypes.h>
@@ -6,7 +7,7 @@
 
 static json_t *hex(uint64_t checksum)
 {
-    return json_sprintf("%016" PRIx64, checksum);
+    return json_string(ak_checksum_spell(checksum).text);
 }
 
 static json_t *describe_model(const anekit_trainer *trainer)
@@ -59,6 +60,14 @@ json_t *ak_identity_create(const anekit_trainer *trainer)
 static anekit_status fail_differs(const anekit_trainer *trainer, const char *part, const char *key,
                                   const json_t *then, const json_t *now, anekit_diags *diags)
 {
+    const char *old_word = ak_json_text(then);
+    bool was_chip = old_word && ak_streq(old_word, "fp16");
+    if (ak_streq(key, "precision") && old_word && was_chip != trainer->is_chip)
+        return ak_fail(diags, ANEKIT_ERROR_INVALID, "checkpoint-mismatch",
+                       AK_IN_FILE(trainer->folder.path),
+                       "the checkpoint is from a run on %s, and cannot move to %s; resume with "
+                       "the --device that it began with, or start a new run from its model",
+                       was_chip ? "sim or ane" : "cpu or ref", anekit_device_name(trainer->device));
     size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
     char *old_text = json_dumps(then, flags), *new_text = json_dumps(now, flags);
     bool is_option = ak_streq(part, "options");

@@ -16,6 +16,7 @@
 #define MOST_DEPTH 32
 #define SNIFF_BYTES 4096
 #define SCAN_IDS 8192
+#define LEAST_TELLING_IDS 64
 
 static anekit_status fail_read(const char *path, anekit_diags *diags)
 {
@@ -113,12 +114,25 @@ static anekit_status fail_id(const ak_dataset *data, uint64_t index, anekit_diag
                    index, data->vocabulary);
 }
 
+/* Read as uint16, each uint32 is an id and then its upper half, which is small. */
+static bool could_be_uint32(const ak_dataset *data, const int32_t *ids, size_t count)
+{
+    int32_t most_upper = (data->vocabulary - 1) >> 16;
+    bool has_lower = false;
+    for (size_t i = 0; i < count; i++) {
+        if (i % 2 && ids[i] > most_upper)
+            return false;
+        has_lower |= ids[i] > most_upper;
+    }
+    return has_lower;
+}
+
 /* The ids are checked once, and then read where they are. */
 static anekit_status read_ids(ak_intake *intake, anekit_diags *diags)
 {
     ak_dataset *data = intake->data;
-    AK_TRY(ak_path_ends_with(data->path, ".npy") ? describe_npy(data, diags)
-                                                 : describe_bin(data, intake->total_bytes, diags));
+    bool is_bin = ak_path_ends_with(data->path, ".bin");
+    AK_TRY(is_bin ? describe_bin(data, intake->total_bytes, diags) : describe_npy(data, diags));
     data->text.stream = fopen(data->path, "rbe");
     if (!data->text.stream)
         return fail_read(data->path, diags);
@@ -130,6 +144,10 @@ static anekit_status read_ids(ak_intake *intake, anekit_diags *diags)
         for (size_t i = 0; i < count; i++)
             if (ids[i] < 0 || ids[i] >= data->vocabulary)
                 return fail_id(data, first + i, diags);
+        if (first == 0 && is_bin && count >= LEAST_TELLING_IDS && could_be_uint32(data, ids, count))
+            ak_report(diags, ANEKIT_SEVERITY_WARNING, "wide-ids", AK_IN_FILE(data->path),
+                      "every other id is 0 or near it, as if they had 32 bits or more, but a .bin "
+                      "file is read as uint16; save wider ids as .npy");
         data->checksum = ak_checksum_add(data->checksum, ids, count * sizeof *ids);
         AK_TRY(advance(intake, count * data->text.width_bytes, diags));
     }

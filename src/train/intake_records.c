@@ -55,6 +55,13 @@ static size_t common_start(const anekit_tokens *a, const anekit_tokens *b)
     return count;
 }
 
+/* Exported tables fill the columns that a row lacks with null. */
+static json_t *field(const json_t *record, const char *key)
+{
+    json_t *value = json_object_get(record, key);
+    return json_is_null(value) ? NULL : value;
+}
+
 static anekit_status need_string(record_reader *reader, const json_t *record, const char *key)
 {
     const json_t *value = json_object_get(record, key);
@@ -139,6 +146,14 @@ static anekit_status encode_start(record_reader *reader, const anekit_chat_text 
     return keep(reader, tokens, out);
 }
 
+static void note_turn_end(ak_vocabulary *vocabulary, int32_t id)
+{
+    if (vocabulary->has_turn_end || !anekit_tokenizer_is_special(vocabulary->tokenizer, id))
+        return;
+    vocabulary->has_turn_end = true;
+    vocabulary->turn_end = id;
+}
+
 /* The tokenizer gives no offsets, so an answer's tokens are found by encoding the text up to each
  * of its ends. Only answers that begin within the sequence are looked for. */
 static anekit_status add_answers(record_reader *reader, const anekit_chat_text *chat,
@@ -159,6 +174,8 @@ static anekit_status add_answers(record_reader *reader, const anekit_chat_text *
         count += count < through.count && count < whole.count; /* a token spans the end */
         for (size_t at = common_start(&before, &whole); at < count; at++)
             marked[at] = whole.ids[at];
+        if (count > 0 && marked[count - 1] >= 0)
+            note_turn_end(reader->intake->vocabulary, marked[count - 1]);
     }
     /* Nothing after the last answer is a target, so losing it is no cut. */
     return ak_dataset_add_example(reader->intake->data, marked, count, seq, reader->diags);
@@ -176,11 +193,13 @@ static anekit_status read_conversation(record_reader *reader, const json_t *reco
     AK_TRY(ak_vocabulary_need_chat(vocabulary, reader->diags));
     for (size_t i = 0; i < given; i++)
         first_answer += ak_streq(messages[i].role, "assistant");
-    json_t *tools = json_object_get(record, "tools");
-    json_t *variables = json_is_array(tools) ? json_pack("{sO}", "tools", tools) : NULL;
+    json_t *tools = field(record, "tools");
+    if (tools && !json_is_array(tools))
+        return fail_record(reader, "\"tools\" is %s, but must be a list", ak_json_kind(tools));
+    json_t *variables = tools ? json_pack("{sO}", "tools", tools) : NULL;
     char *variables_text = variables ? ak_json_write(variables, 0) : NULL;
     json_decref(variables);
-    if (json_is_array(tools) && !variables_text)
+    if (tools && !variables_text)
         return ak_fail_memory(reader->diags);
     anekit_chat_options options = {sizeof options, .no_generation_prompt = 1,
                                    .variables = variables_text};
@@ -209,13 +228,6 @@ static anekit_status read_message_pair(record_reader *reader, const json_t *reco
                                   : ak_fail_memory(reader->diags);
     json_decref(list);
     return status;
-}
-
-/* Exported tables fill the columns that a row lacks with null. */
-static json_t *field(const json_t *record, const char *key)
-{
-    json_t *value = json_object_get(record, key);
-    return json_is_null(value) ? NULL : value;
 }
 
 static anekit_status read_record(record_reader *reader, const json_t *record)

@@ -94,6 +94,24 @@ anekit_status anekit_trainer_evaluate(anekit_trainer *trainer, double *loss, ane
     return ANEKIT_OK;
 }
 
+/* Makes the evaluation that a stop cut short, so that the log is that of an unbroken run. */
+static anekit_status catch_up(anekit_trainer *trainer, anekit_diags *diags)
+{
+    const anekit_train_info *info = &trainer->info;
+    AK_TRY(start(trainer, diags));
+    if (!trainer->is_evaluation_due)
+        return ANEKIT_OK;
+    double loss = NAN;
+    if (info->eval_sequences)
+        AK_TRY(anekit_trainer_evaluate(trainer, &loss, diags));
+    AK_TRY(ak_log_amend(trainer, loss, diags));
+    trainer->is_evaluation_due = trainer->has_checkpoint = false;
+    if (info->eval_sequences && info->step == info->steps)
+        ak_report(diags, ANEKIT_SEVERITY_NOTE, "held-out-loss", NULL,
+                  "after the last update, the held-out loss is %.4f", loss);
+    return ANEKIT_OK;
+}
+
 static anekit_status fail_diverged(const anekit_trainer *trainer, const char *when, uint64_t step,
                                    double loss, anekit_diags *diags)
 {
@@ -107,7 +125,8 @@ static anekit_status fail_diverged(const anekit_trainer *trainer, const char *wh
                    "the loss diverged: %s step %" PRIu64 " it is %.4g, from %.4g at first%s; try a "
                    "learning rate below %g (--lr), or a longer warm-up",
                    when, step, loss, trainer->first_loss,
-                   is_low ? ", and its gradients are not finite" : "", trainer->info.learning_rate);
+                   is_low ? ", and its gradients are 0 or not finite" : "",
+                   trainer->info.learning_rate);
 }
 
 /* Huge weights can hide: their squares overflow, each norm gives 0, and the loss is just that of
@@ -191,6 +210,13 @@ static anekit_status accumulate(anekit_trainer *trainer, anekit_train_update *up
     return ANEKIT_OK;
 }
 
+/* In fp16 without scaling, modest weights can overflow each norm just as huge ones do in fp32. */
+static bool has_collapsed(const anekit_trainer *trainer, double loss, double gradient_norm)
+{
+    double guessing = log((double)trainer->params.config.vocabulary);
+    return gradient_norm == 0 && fabs(loss - guessing) < 1e-4 * guessing;
+}
+
 static anekit_status make_update(anekit_trainer *trainer, anekit_train_update *update,
                                  anekit_diags *diags)
 {
@@ -210,7 +236,8 @@ static anekit_status make_update(anekit_trainer *trainer, anekit_train_update *u
     trainer->is_torn = !trainer->has_lost_peer; /* the engine meets them before any change */
     AK_TRY(status);
     AK_TRY(result.gradient_norm == 0 ? check_weights(trainer, diags) : ANEKIT_OK);
-    bool is_bad = result.skipped || update->loss > BAD_LOSS_FACTOR * baseline_loss(trainer);
+    bool is_bad = result.skipped || has_collapsed(trainer, update->loss, result.gradient_norm) ||
+                  update->loss > BAD_LOSS_FACTOR * baseline_loss(trainer);
     trainer->bad_updates = is_bad ? trainer->bad_updates + 1 : 0;
     if (trainer->bad_updates >= MOST_BAD_UPDATES)
         return fail_diverged(trainer, "at", update->step, update->loss, diags);
@@ -250,7 +277,7 @@ anekit_status anekit_trainer_step(anekit_trainer *trainer, const anekit_train_up
         *out = NULL;
     if (!trainer || trainer->info.step >= trainer->info.steps)
         return ak_fail_argument(diags, "anekit_trainer_step needs a trainer with updates left");
-    AK_TRY(start(trainer, diags));
+    AK_TRY(catch_up(trainer, diags));
     const anekit_train_options *o = &trainer->options;
     uint64_t step = trainer->info.step + 1;
     bool evaluates = trainer->info.eval_sequences > 0, is_last = step == trainer->info.steps;
@@ -263,6 +290,7 @@ anekit_status anekit_trainer_step(anekit_trainer *trainer, const anekit_train_up
     anekit_status evaluated = ANEKIT_OK;
     if (evaluates && (is_last || is_due(step, o->eval_every)))
         evaluated = anekit_trainer_evaluate(trainer, &update->eval_loss, diags);
+    trainer->is_evaluation_due = evaluated == ANEKIT_ERROR_CANCELLED;
     AK_TRY(ak_log_append(trainer, diags));
     if (is_last || is_save_due(trainer))
         AK_TRY(save(trainer, !is_last, diags));
@@ -275,10 +303,13 @@ static anekit_status run_updates(anekit_trainer *trainer,
                                  bool (*on_update)(void *, const anekit_train_update *),
                                  void *context, anekit_diags *diags)
 {
-    AK_TRY(start(trainer, diags));
+    AK_TRY(catch_up(trainer, diags));
     while (trainer->info.step < trainer->info.steps) {
-        AK_TRY(anekit_trainer_step(trainer, NULL, diags));
+        anekit_status status = anekit_trainer_step(trainer, NULL, diags);
+        /* An update stands although its evaluation was cancelled. */
+        AK_TRY(trainer->is_evaluation_due ? ANEKIT_OK : status);
         double stops[AK_EXCHANGED_VALUES] = {on_update && !on_update(context, &trainer->update)};
+        AK_TRY(status);
         if (trainer->info.step == trainer->info.steps)
             break;
         AK_TRY(ak_peers_sum(trainer, stops, diags));

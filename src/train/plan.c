@@ -36,7 +36,7 @@ anekit_status ak_plan_check_fit(const anekit_trainer *trainer, anekit_diags *dia
         return ANEKIT_OK;
     uint64_t frugal = frugal_memory_bytes(options);
     char advice[128] = "";
-    if (frugal)
+    if (frugal && frugal < plan.memory_bytes)
         (void)snprintf(
             advice, sizeof advice,
             "with LoRA and recomputation (--lora %zu --recompute) it needs %.2f GB, and ",

@@ -3,8 +3,6 @@
 #include "train/checksum.h"
 #include "train/trainer.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Not beside config.json, where transformers would load the base model and the adapter instead. */
@@ -12,9 +10,10 @@
 #define ADAPTER_CONFIG ADAPTER_FOLDER "/adapter_config.json"
 #define ADAPTER_WEIGHTS ADAPTER_FOLDER "/adapter_model.safetensors"
 #define TEMPLATE_FILE "chat_template.jinja"
+#define GENERATION_FILE "generation_config.json"
 
 static const char *const copied_files[] = {
-    "generation_config.json",
+    GENERATION_FILE,
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -25,6 +24,38 @@ static const char *const copied_files[] = {
     TEMPLATE_FILE,
     "chat_template.json",
 };
+
+static anekit_status keep_file(anekit_trainer *trainer, const char *path, ak_kept_file *kept,
+                               anekit_diags *diags)
+{
+    if (ak_path_kind_of(path) != AK_PATH_FILE)
+        return ANEKIT_OK;
+    ak_storage *file;
+    AK_TRY(ak_storage_map_file(path, &file, diags));
+    void *copy = ak_arena_alloc(&trainer->arena, file->size_bytes + 1, 1);
+    if (copy && file->size_bytes)
+        memcpy(copy, file->data, file->size_bytes);
+    *kept = (ak_kept_file){copy, file->size_bytes};
+    ak_storage_release(file);
+    return copy ? ANEKIT_OK : ak_fail_memory(diags);
+}
+
+anekit_status ak_publish_prepare(anekit_trainer *trainer, anekit_diags *diags)
+{
+    ak_arena *arena = &trainer->arena;
+    const char *config = ak_path_join(arena, trainer->model, "config.json");
+    trainer->model_files = AK_NEW(arena, ak_kept_file, AK_COUNT(copied_files));
+    if (!config || !trainer->model_files)
+        return ak_fail_memory(diags);
+    for (size_t i = 0; i < AK_COUNT(copied_files); i++) {
+        const char *path = ak_path_join(arena, trainer->model, copied_files[i]);
+        if (ak_streq(copied_files[i], TEMPLATE_FILE) && trainer->options.chat_template)
+            path = trainer->options.chat_template;
+        AK_TRY(path ? keep_file(trainer, path, &trainer->model_files[i], diags)
+                    : ak_fail_memory(diags));
+    }
+    return ak_json_load_object(config, &trainer->model_config, diags);
+}
 
 /* The merged model's tensors, or the adapter's. */
 typedef struct tensor_list {
@@ -69,11 +100,15 @@ static anekit_status write_tensors(anekit_trainer *trainer, const char *relative
 {
     ak_draft draft;
     ak_safetensors_writer writer;
-    char checksum[17];
-    (void)snprintf(checksum, sizeof checksum, "%016" PRIx64, adapter_checksum(trainer->engine));
-    const char *const metadata[] = {"format", "pt",
+    ak_checksum_text checksum = ak_checksum_spell(adapter_checksum(trainer->engine));
+    const char *const metadata[] = {"format",
+                                    "pt",
                                     trainer->options.lora_rank ? AK_ADAPTER_CHECKSUM_KEY : NULL,
-                                    checksum, NULL};
+                                    checksum.text,
+                                    ak_streq(relative, ADAPTER_WEIGHTS) ? AK_ADAPTER_VERSION_KEY
+                                                                        : NULL,
+                                    AK_ADAPTER_VERSION,
+                                    NULL};
     ak_safetensors_layout layout = {list->entries, list->count, metadata};
     anekit_status status = ak_run_begin(&trainer->folder, relative, &draft, diags);
     if (status == ANEKIT_OK)
@@ -160,7 +195,7 @@ static json_t *end_token_json(const ak_vocabulary *vocabulary)
     return vocabulary->end_token >= 0 ? json_integer(vocabulary->end_token) : json_null();
 }
 
-static anekit_status write_config(anekit_trainer *trainer, ak_arena *arena, anekit_diags *diags)
+static anekit_status write_config(anekit_trainer *trainer, anekit_diags *diags)
 {
     static const char *const classes[] = {
         [AK_LLM_LLAMA] = "LlamaForCausalLM",
@@ -168,9 +203,7 @@ static anekit_status write_config(anekit_trainer *trainer, ak_arena *arena, anek
         [AK_LLM_QWEN3] = "Qwen3ForCausalLM",
         [AK_LLM_GPT2] = "GPT2LMHeadModel",
     };
-    const char *path = ak_path_join(arena, trainer->model, "config.json");
-    json_t *config;
-    AK_TRY(path ? ak_json_load_object(path, &config, diags) : ak_fail_memory(diags));
+    json_t *config = trainer->model_config;
     const char *dtype = ak_streq(trainer->options.out_dtype, "fp32")   ? "float32"
                         : ak_streq(trainer->options.out_dtype, "bf16") ? "bfloat16"
                                                                        : "float16";
@@ -184,20 +217,8 @@ static anekit_status write_config(anekit_trainer *trainer, ak_arena *arena, anek
         failed |= json_object_set_new(config, "bos_token_id", end_token_json(&trainer->vocabulary));
         failed |= json_object_set_new(config, "eos_token_id", end_token_json(&trainer->vocabulary));
     }
-    if (!failed)
-        return ak_run_put_json(&trainer->folder, "config.json", config, diags);
-    json_decref(config);
-    return ak_fail_memory(diags);
-}
-
-static anekit_status copy_file(anekit_trainer *trainer, const char *from, const char *name,
-                               anekit_diags *diags)
-{
-    ak_storage *file;
-    AK_TRY(ak_storage_map_file(from, &file, diags));
-    anekit_status status = ak_run_put(&trainer->folder, name, file->data, file->size_bytes, diags);
-    ak_storage_release(file);
-    return status;
+    return ak_run_put_json(&trainer->folder, "config.json", failed ? NULL : json_incref(config),
+                           diags);
 }
 
 static anekit_status write_byte_tokenizer(anekit_trainer *trainer, anekit_diags *diags)
@@ -214,18 +235,44 @@ static anekit_status write_byte_tokenizer(anekit_trainer *trainer, anekit_diags 
                            diags);
 }
 
-static anekit_status write_tokenizer(anekit_trainer *trainer, ak_arena *arena, anekit_diags *diags)
+/* A base model's stop tokens lack the one that it now learns to end its answers with. */
+static bool needs_new_stop_token(const anekit_trainer *trainer)
+{
+    const ak_llm_config *config = &trainer->params.config;
+    bool is_new = trainer->vocabulary.has_turn_end && !trainer->vocabulary.invented.length;
+    for (size_t i = 0; i < config->stop_count; i++)
+        is_new &= config->stop_tokens[i] != trainer->vocabulary.turn_end;
+    return is_new && config->stop_count < AK_LLM_MAX_STOP_TOKENS;
+}
+
+static anekit_status write_stop_tokens(anekit_trainer *trainer, const ak_kept_file *old,
+                                       anekit_diags *diags)
+{
+    const ak_llm_config *config = &trainer->params.config;
+    json_t *settings;
+    AK_TRY(ak_json_parse(old->data ? old->data : "{}", old->data ? old->size_bytes : 2,
+                         GENERATION_FILE, 1, &settings, diags));
+    json_t *ids = json_array();
+    bool failed = json_array_append_new(ids, json_integer(trainer->vocabulary.turn_end));
+    for (size_t i = 0; i < config->stop_count; i++)
+        failed |= json_array_append_new(ids, json_integer(config->stop_tokens[i]));
+    failed |= json_object_set_new(settings, "eos_token_id", ids);
+    if (!failed)
+        return ak_run_put_json(&trainer->folder, GENERATION_FILE, settings, diags);
+    json_decref(settings);
+    return ak_fail_memory(diags);
+}
+
+static anekit_status write_tokenizer(anekit_trainer *trainer, anekit_diags *diags)
 {
     bool is_invented = trainer->vocabulary.invented.length > 0;
     for (size_t i = 0; i < AK_COUNT(copied_files); i++) {
-        const char *name = copied_files[i], *from = ak_path_join(arena, trainer->model, name);
-        if (!from)
-            return ak_fail_memory(diags);
-        bool is_template = ak_streq(name, TEMPLATE_FILE);
-        if (is_template && trainer->options.chat_template)
-            from = trainer->options.chat_template;
-        if (ak_path_kind_of(from) == AK_PATH_FILE && (!is_invented || is_template))
-            AK_TRY(copy_file(trainer, from, name, diags));
+        const char *name = copied_files[i];
+        const ak_kept_file *file = &trainer->model_files[i];
+        if (ak_streq(name, GENERATION_FILE) && needs_new_stop_token(trainer))
+            AK_TRY(write_stop_tokens(trainer, file, diags));
+        else if (file->data && (!is_invented || ak_streq(name, TEMPLATE_FILE)))
+            AK_TRY(ak_run_put(&trainer->folder, name, file->data, file->size_bytes, diags));
         else if (trainer->options.overwrite)
             ak_run_remove(&trainer->folder, name);
     }
@@ -253,9 +300,9 @@ anekit_status ak_publish(anekit_trainer *trainer, anekit_diags *diags)
     if (status == ANEKIT_OK && trainer->options.overwrite)
         remove_stale(trainer);
     if (status == ANEKIT_OK)
-        status = write_tokenizer(trainer, &arena, diags);
+        status = write_tokenizer(trainer, diags);
     if (status == ANEKIT_OK)
-        status = write_config(trainer, &arena, diags);
+        status = write_config(trainer, diags);
     ak_arena_free(&arena);
     return status;
 }

@@ -176,6 +176,19 @@ static double or_default(double value, double fallback)
     return value == 0 ? fallback : fmax(value, 0);
 }
 
+static void warn_of_waste(const anekit_trainer *trainer, anekit_diags *diags)
+{
+    const anekit_train_info *info = &trainer->info;
+    if (info->steps && info->warmup > info->steps)
+        ak_report(diags, ANEKIT_SEVERITY_WARNING, "long-warmup", NULL,
+                  "the warm-up takes %" PRIu64 " updates, and the run only %" PRIu64
+                  ", so it never reaches its learning rate",
+                  info->warmup, info->steps);
+    if (trainer->options.scratch && trainer->options.lora_rank)
+        ak_report(diags, ANEKIT_SEVERITY_WARNING, "lora-from-scratch", NULL,
+                  "with both --scratch and --lora, the model's own weights stay random");
+}
+
 anekit_status ak_settings_settle(anekit_trainer *trainer, anekit_diags *diags)
 {
     anekit_train_options *o = &trainer->options;
@@ -206,6 +219,7 @@ anekit_status ak_settings_settle(anekit_trainer *trainer, anekit_diags *diags)
     o->weight_decay = or_default(o->weight_decay, 0.1);
     o->clip = or_default(o->clip, 1);
     o->lora_alpha = or_default(o->lora_alpha, 2 * (double)o->lora_rank);
+    warn_of_waste(trainer, diags);
     return ANEKIT_OK;
 }
 

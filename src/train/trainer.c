@@ -28,7 +28,8 @@ static anekit_status read_options(anekit_trainer *trainer, const anekit_train_op
     return ak_peers_init(trainer, diags);
 }
 
-static anekit_status open_folder(anekit_trainer *trainer, bool is_plan, anekit_diags *diags)
+static anekit_status open_folder(anekit_trainer *trainer, const char *data, bool is_plan,
+                                 anekit_diags *diags)
 {
     const anekit_train_options *o = &trainer->options;
     if (!o->out)
@@ -37,8 +38,15 @@ static anekit_status open_folder(anekit_trainer *trainer, bool is_plan, anekit_d
         return ak_fail(diags, ANEKIT_ERROR_IO, "already-exists", AK_IN_FILE(o->out),
                        "this is the model's own folder, which the run reads to its end and again "
                        "to resume; choose another folder for the output");
-    if (ak_trainer_writes(trainer) && !is_plan)
+    if (ak_path_kind_of(o->out) == AK_PATH_FOLDER &&
+        (ak_same_path(o->out, data) || ak_same_path(o->out, o->eval_data)))
+        return ak_fail(diags, ANEKIT_ERROR_IO, "already-exists", AK_IN_FILE(o->out),
+                       "this is the data's own folder, where the run's files would be taken for "
+                       "data; choose another folder for the output, which may be inside it");
+    if (ak_trainer_writes(trainer) && !is_plan) {
         AK_TRY(ak_run_claim(&trainer->folder, o->resume, o->overwrite, diags));
+        AK_TRY(ak_publish_prepare(trainer, diags));
+    }
     return o->resume ? ak_checkpoint_open(trainer, diags) : ANEKIT_OK;
 }
 
@@ -121,7 +129,7 @@ anekit_status ak_trainer_prepare(anekit_device *device, const char *model, const
     AK_TRY(ak_llm_config_load(model, &config, diags));
     AK_TRY(ak_llm_params_init(&trainer->params, &config, diags));
     AK_TRY(ak_settings_check(trainer, diags));
-    AK_TRY(open_folder(trainer, is_plan, diags));
+    AK_TRY(open_folder(trainer, data, is_plan, diags));
     AK_TRY(load_weights(trainer, is_plan, diags));
     if (trainer->resumed) {
         AK_TRY(is_plan ? ANEKIT_OK : ak_identity_check(trainer, "model", diags));
@@ -206,10 +214,10 @@ void anekit_trainer_destroy(anekit_trainer *trainer)
     if (!trainer)
         return;
     ak_engine_destroy(trainer->engine);
-    if (trainer->log)
-        (void)fclose(trainer->log);
+    ak_log_close(trainer);
     ak_run_release(&trainer->folder);
     json_decref(trainer->resumed);
+    json_decref(trainer->model_config);
     ak_dataset_close(&trainer->held_out);
     ak_dataset_close(&trainer->data);
     ak_vocabulary_free(&trainer->vocabulary);

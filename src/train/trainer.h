@@ -10,6 +10,12 @@
 
 #include <anekit/train.h>
 
+/* A file that the result takes over from the model. */
+typedef struct ak_kept_file {
+    const void *data; /* NULL: there is none */
+    size_t size_bytes;
+} ak_kept_file;
+
 struct anekit_trainer {
     ak_arena arena;
     anekit_device *device;
@@ -36,12 +42,17 @@ struct anekit_trainer {
     double first_loss;
     uint64_t bad_updates; /* in a row */
     uint64_t log_bytes;
+    bool is_evaluation_due; /* the last update's was cancelled */
 
     ak_run_folder folder;
     json_t *resumed; /* state.json, or NULL */
+    json_t *model_config;
+    ak_kept_file *model_files;
     FILE *log;
-    bool has_started, has_checkpoint, has_published;
-    bool is_torn; /* an update failed half-way */
+    bool is_log_aside; /* since the folder's is still an earlier run's */
+    bool has_started, has_published;
+    bool has_checkpoint; /* that is right for info.saved_step */
+    bool is_torn;        /* an update failed half-way */
     double saved_at_ms;
     anekit_train_update update;
 };
@@ -92,11 +103,19 @@ anekit_status ak_checkpoint_check(const json_t *state, const char *path, anekit_
 anekit_status ak_checkpoint_restore(anekit_trainer *trainer, anekit_diags *diags);
 anekit_status ak_checkpoint_save(anekit_trainer *trainer, anekit_diags *diags);
 
-/* publish.c. The Hugging Face folder, and any adapter. */
+/* publish.c */
+/* Reads the model's configuration and its tokenizer's files, which may change during a long run. */
+anekit_status ak_publish_prepare(anekit_trainer *trainer, anekit_diags *diags);
+/* The Hugging Face folder, and any adapter. */
 anekit_status ak_publish(anekit_trainer *trainer, anekit_diags *diags);
 
-/* log.c */
+/* log.c and plot.c */
 anekit_status ak_log_append(anekit_trainer *trainer, anekit_diags *diags);
+/* Gives the last line the held-out loss that it lacks, or with NaN none. */
+anekit_status ak_log_amend(anekit_trainer *trainer, double eval_loss, anekit_diags *diags);
+/* Before a checkpoint counts its bytes: puts it on the disk, in place of an earlier run's. */
+anekit_status ak_log_commit(anekit_trainer *trainer, anekit_diags *diags);
+void ak_log_close(anekit_trainer *trainer);
 anekit_status ak_log_plot(anekit_trainer *trainer, anekit_diags *diags);
 
 /* peers.c. All do nothing in a single process. */

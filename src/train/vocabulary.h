@@ -20,6 +20,8 @@ typedef struct ak_vocabulary {
     int32_t end_token; /* ends a document or a completion; -1 if there is none */
     ak_text invented;  /* the tokenizer.json, if it is ours */
     anekit_chat_template *chat;
+    bool has_turn_end;
+    int32_t turn_end; /* the special token that ends the assistant's turns in the data */
 } ak_vocabulary;
 
 anekit_status ak_vocabulary_need_tokenizer(ak_vocabulary *vocabulary, anekit_diags *diags);

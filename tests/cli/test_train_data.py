@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from tiny_tokenizer import END_OF_TEXT, VOCAB_SIZE
+from tiny_tokenizer import END_OF_TEXT, IM_END, VOCAB_SIZE
 from training import CHATML, TEXT, Training, saved_state, write_records
 
 BOM = b"\xef\xbb\xbf"
@@ -63,6 +63,14 @@ def test_token_ids_of_every_type(train):
     ids.astype("<u2").tofile(train.folder / "IDS.BIN")
     (train.model / "tokenizer.json").unlink()
     assert seen(train, train.folder / "IDS.BIN") == expected
+
+
+@pytest.mark.parametrize("dtype", ["<u2", "<u4", "<i8"])
+def test_wider_ids_in_a_bin_file_are_pointed_out(train, dtype):
+    path = train.folder / "ids.bin"
+    np.arange(100, dtype=dtype).tofile(path)
+    message = train.anekit(*train.args("--data", path, "--steps", 1), check=True).stderr
+    assert ("read as uint16" in message) == (dtype != "<u2")
 
 
 def test_a_folder_is_documents_in_order(train):
@@ -166,6 +174,28 @@ def test_only_the_assistant_is_learned(train):
     assert (train.out / "chat_template.jinja").read_text() == CHATML
     record = {"prompt": messages[:3], "completion": messages[3:]}
     check_answers(train, record, [parts[0] + parts[1] + parts[2], parts[3]])
+
+
+@pytest.mark.parametrize("settings", [{}, {"top_k": 7}], ids=str)
+def test_a_base_model_stops_where_it_learned_to_end_its_answers(train, settings):
+    (train.model / "chat_template.jinja").write_text(CHATML)
+    if settings:
+        (train.model / "generation_config.json").write_text(json.dumps(settings))
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yo"}]
+    data = write_records(train.folder / "chat.jsonl", [{"messages": messages}])
+    train("--data", data, "--seq", 32, "--steps", 40, "--lr", 0.02)
+    saved = json.loads((train.out / "generation_config.json").read_text())
+    assert saved == settings | {"eos_token_id": [IM_END, END_OF_TEXT]}
+    flags = ("--model", train.out, "--chat", "--prompt", "Hi", "--temperature", 0, "--json")
+    result = train.anekit("generate", *flags, "--device", "cpu", "--max-tokens", 9, check=True)
+    assert json.loads(result.stdout)["text"] == "Yo"
+
+
+def test_tools_that_are_no_list_are_refused(train):
+    (train.model / "chat_template.jinja").write_text(CHATML)
+    record = {"messages": [{"role": "assistant", "content": "Hi"}], "tools": "[]"}
+    data = write_records(train.folder / "chat.jsonl", [record])
+    assert '"tools" is a string' in train.refusal("--data", data)
 
 
 def test_a_special_token_in_a_message_stays_text(train):

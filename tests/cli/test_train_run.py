@@ -16,6 +16,7 @@ from tiny_models import tiny_config, tiny_weights, write_model, write_tiny_model
 from training import SMALL, Training, contents, json_lines, read_tensors, saved_state
 
 VERSION_1 = Path(__file__).parent.parent / "checkpoints" / "version-1"
+TUNED_1 = VERSION_1.with_name("version-1-lora")
 
 
 @pytest.fixture
@@ -146,6 +147,7 @@ def test_resume_names_what_differs(train):
         (("--lora", 2), "--lora was 0"),
         (("--seed", 1), "--seed"),
         (("--no-shuffle",), "--no-shuffle"),
+        (("--device", "sim:m4"), "a run on cpu or ref, and cannot move to sim:m4"),
     ):
         assert words in train.refusal("--resume", "--steps", 4, *flags)
     assert train("--resume") == []
@@ -180,6 +182,39 @@ def test_a_version_1_checkpoint_still_resumes(train):
     assert losses == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("flags", [(), ("--recompute",)], ids=str)
+def test_a_version_1_checkpoint_of_lora_on_a_chip_still_resumes(train, flags):
+    """Never write this one again either. With recomputation, its scales fit other programs."""
+    shutil.copytree(TUNED_1 / "checkpoint", train.out / "checkpoint")
+    flags += ("--model", TUNED_1 / "base", "--data", TUNED_1 / "data.jsonl", "--lora", 2)
+    lines = train(*flags, "--seed", 7, "--device", "sim:m4", "--resume", "--steps", 10)
+    expected = json.loads((TUNED_1 / "expected.json").read_text())["later_losses"]
+    assert [line["loss"] for line in lines] == pytest.approx(expected, rel=2e-3)  # a few fp16 steps
+
+
+def test_a_version_1_adapter_still_loads_and_a_newer_one_is_refused(train):
+    adapter = shutil.copytree(TUNED_1 / "adapter", train.folder / "adapter")
+    args = ("perplexity", "--model", TUNED_1 / "base", "--adapter", adapter, "--seq", 16)
+    args += ("--file", TUNED_1 / "data.jsonl", "--device", "cpu", "--json")
+    expected = json.loads((TUNED_1 / "expected.json").read_text())["perplexity_by_peft"]
+    result = train.anekit(*args, check=True)
+    assert json.loads(result.stdout)["perplexity"] == pytest.approx(expected, rel=1e-4)
+    path = adapter / "adapter_model.safetensors"
+    path.write_bytes(path.read_bytes().replace(b'-version":"1"', b'-version":"2"'))
+    result = train.anekit(*args)
+    assert result.returncode == 1 and "format version 2" in result.stderr
+
+
+def test_a_forced_run_that_fails_leaves_the_earlier_one(train):
+    train("--steps", 3)
+    before = contents(train.out)
+    assert "nothing was saved" in train.refusal("--force", "--lr", 1e30, "--steps", 9)
+    assert contents(train.out) == before
+    train("--force", "--steps", 2, "--lr", 0.01)
+    train("--out", train.folder / "fresh", "--steps", 2, "--lr", 0.01)
+    assert contents(train.out) == contents(train.folder / "fresh")
+
+
 def test_other_work_is_never_overwritten_unasked(train):
     train.out.mkdir()
     (train.out / "model.safetensors").write_text("precious")
@@ -192,6 +227,7 @@ def test_other_work_is_never_overwritten_unasked(train):
     assert before["thesis.tex"] == b"precious"
     assert "--resume" in train.refusal()
     assert "model's own folder" in train.refusal("--model", f"{train.out}/.", "--force")
+    assert "data's own folder" in train.refusal("--data", train.out, "--force")
     assert "is not a folder" in train.refusal("--out", train.data, "--force")
     assert "cannot read" in train.refusal("--data", train.folder / "typo.txt", "--force")
     assert contents(train.out) == before
@@ -215,6 +251,11 @@ def test_a_diverging_loss_is_never_saved(train, rate, steps):
     flags = ("--lr", rate, "--steps", steps, "--warmup", 0, "--save-every", 1)
     assert "the loss diverged" in train.refusal(*flags)
     assert not (train.out / "model.safetensors").exists()
+
+
+def test_a_model_that_collapses_in_fp16_has_diverged(train):
+    flags = ("--device", "sim:m1", "--no-scaling", "--lr", 10, "--steps", 20)
+    assert "the loss diverged" in train.refusal(*flags)
 
 
 @pytest.mark.parametrize(("dtype", "value"), [("F32", "nan"), ("F16", "-inf"), ("BF16", "inf")])
@@ -257,6 +298,23 @@ def test_a_run_that_would_not_fit_suggests_lora(train):
     assert plan["lora_memory_bytes"] < plan["memory_bytes"] / 2
     assert "--lora" in train.refusal("--scratch")
     assert not train.out.exists()
+
+
+def test_a_dry_run_takes_a_sequence_whose_mask_would_not_fit(train):
+    config = tiny_config("llama", **SMALL, max_position_embeddings=2**16)
+    (train.model / "config.json").write_text(json.dumps(config))
+    flags = ("--model", train.model, "--seq", 2**16, "--batch", 1, "--device", "cpu", "--json")
+    plan = json.loads(train.anekit("train", "--dry-run", *flags, check=True).stdout)
+    mask_bytes = 2 * 2**32 * 4
+    assert plan["memory_bytes"] > 2 * mask_bytes
+    # One layer's scores are nearly all of it, and LoRA saves none of those.
+    assert plan["lora_memory_bytes"] >= plan["memory_bytes"] and "LoRA" not in str(plan["advice"])
+
+
+def test_flags_that_waste_a_run_are_pointed_out(train):
+    flags = ("--steps", 1, "--warmup", 2, "--scratch", "--lora", 1, "--data", train.data)
+    message = train.anekit(*train.args(*flags), check=True).stderr
+    assert all(words in message for words in ("never reaches", "stay random", "the last --data"))
 
 
 def test_wrong_options(train):

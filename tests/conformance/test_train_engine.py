@@ -69,6 +69,19 @@ def test_the_head_takes_chunks_and_a_batch_may_have_no_target(driver):
     assert max(run.gradient_errors(expected).values()) < FP32_ERROR
 
 
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_looking_up_the_padding_token_gives_it_no_gradient(driver, is_tied):
+    config = transformers.LlamaConfig(
+        vocab_size=5, hidden_size=8, intermediate_size=8, num_hidden_layers=1,
+        num_attention_heads=2, tie_word_embeddings=is_tied, pad_token_id=3,
+    )  # fmt: skip
+    model = seeded_model(config)
+    batches = random_batches(config.vocab_size, 1, 2, 13)
+    _, expected = torch_gradients(model, batches)
+    run = driver(driver.save(model), train=batches)
+    assert max(run.gradient_errors(expected).values()) < FP32_ERROR
+
+
 def assert_follows(run, model, batches):
     losses, norms = torch_train(model, batches, **OPTIMIZER)
     assert torch_loss(model, batches[:1]) < 0.99 * losses[0]

@@ -79,6 +79,8 @@ def test_conversations_have_the_loss_of_the_assistant_mask(train):
     (line,) = train("--data", data, "--chat-template", template, "--seq", 128, "--steps", 1)
     tokenizer = PreTrainedTokenizerFast.from_pretrained(train.out)
     assert tokenizer.chat_template == CHATML
+    turn_end = tokenizer.convert_tokens_to_ids("<|im_end|>")
+    assert turn_end in load(train.out).generation_config.eos_token_id
     answer = "{{ m.content }}<|im_end|>"
     marked = (
         "{% if m.role == 'assistant' %}{% generation %}@{% endgeneration %}{% else %}@{% endif %}"

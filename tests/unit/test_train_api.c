@@ -1,3 +1,4 @@
+#include "base/storage.h"
 #include "support/workspace.h"
 #include "train/dataset.h"
 
@@ -12,14 +13,20 @@
 #define MODEL "tests/checkpoints/version-1"
 #define DATA MODEL "/ids.bin"
 
-static anekit_status create(const anekit_train_options *options, anekit_trainer **out,
-                            anekit_diags *diags)
+static anekit_status create_from(const char *model, const anekit_train_options *options,
+                                 anekit_trainer **out, anekit_diags *diags)
 {
     anekit_device *device;
     assert_int_equal(anekit_device_open("cpu", NULL, &device, NULL), ANEKIT_OK);
-    anekit_status status = anekit_trainer_create(device, MODEL, DATA, options, out, diags);
+    anekit_status status = anekit_trainer_create(device, model, DATA, options, out, diags);
     anekit_device_destroy(device);
     return status;
+}
+
+static anekit_status create(const anekit_train_options *options, anekit_trainer **out,
+                            anekit_diags *diags)
+{
+    return create_from(MODEL, options, out, diags);
 }
 
 static void shuffling_is_a_permutation(void **state)
@@ -92,6 +99,95 @@ static void a_callback_saves_and_stops(void **state)
     anekit_trainer_destroy(trainer);
 }
 
+typedef struct watcher {
+    anekit_trainer *trainer;
+    uint64_t stop_step, shown;
+} watcher;
+
+static bool evaluates_until_stopped(void *context, const char *step, uint64_t done, uint64_t total)
+{
+    (void)step, (void)done, (void)total;
+    const watcher *w = context;
+    return !w->trainer || anekit_trainer_describe(w->trainer)->step != w->stop_step;
+}
+
+static bool count_update(void *context, const anekit_train_update *update)
+{
+    (void)update;
+    ((watcher *)context)->shown++;
+    return true;
+}
+
+/* Of four updates, where an evaluation follows every second. Returns those that were shown. */
+static uint64_t run_until(workspace *space, const char *out, uint64_t stop_step)
+{
+    watcher w = {NULL, stop_step};
+    anekit_train_options options = {sizeof options,
+                                    .eval_data = DATA,
+                                    .out = workspace_path(space, out),
+                                    .steps = 4,
+                                    .seq = 8,
+                                    .eval_every = 2,
+                                    .scratch = 1,
+                                    .resume = 1,
+                                    .progress = evaluates_until_stopped,
+                                    .progress_context = &w};
+    anekit_trainer *trainer;
+    assert_int_equal(create(&options, &trainer, NULL), ANEKIT_OK);
+    w.trainer = trainer;
+    assert_int_equal(anekit_trainer_run(trainer, count_update, &w, NULL),
+                     stop_step <= options.steps ? ANEKIT_ERROR_CANCELLED : ANEKIT_OK);
+    anekit_trainer_destroy(trainer);
+    return w.shown;
+}
+
+static void a_cancelled_evaluation_is_made_on_resuming(void **state)
+{
+    workspace *space = *state;
+    assert_int_equal(run_until(space, "whole", UINT64_MAX), 4);
+    assert_int_equal(run_until(space, "broken", 2), 2);
+    assert_int_equal(run_until(space, "broken", 2), 0);
+    assert_int_equal(run_until(space, "broken", 4), 2);
+    assert_int_equal(run_until(space, "broken", UINT64_MAX), 0);
+    static const char *const names[] = {"train_log.jsonl", "loss.svg", "checkpoint/state.json"};
+    for (size_t i = 0; i < AK_COUNT(names); i++)
+        assert_string_equal(
+            workspace_read(space, ak_path_join(&space->arena, "broken", names[i]), NULL),
+            workspace_read(space, ak_path_join(&space->arena, "whole", names[i]), NULL));
+}
+
+static bool edit_the_model(void *context, const anekit_train_update *update)
+{
+    (void)update;
+    assert_int_equal(
+        ak_file_save(workspace_path(context, "model/config.json"), "{}", 2, true, NULL), ANEKIT_OK);
+    ak_path_remove(workspace_path(context, "model/merges.txt"));
+    return true;
+}
+
+static void the_result_has_the_files_that_the_run_began_with(void **state)
+{
+    workspace *space = *state;
+    const char *model = workspace_path(space, "model");
+    ak_storage *config;
+    assert_int_equal(ak_storage_map_file(MODEL "/config.json", &config, NULL), ANEKIT_OK);
+    assert_int_equal(ak_folder_create(model, NULL), ANEKIT_OK);
+    assert_int_equal(ak_file_save(workspace_path(space, "model/config.json"), config->data,
+                                  config->size_bytes, false, NULL),
+                     ANEKIT_OK);
+    assert_int_equal(ak_file_save(workspace_path(space, "model/merges.txt"), "a b", 3, false, NULL),
+                     ANEKIT_OK);
+    ak_storage_release(config);
+    anekit_train_options options = {sizeof options, .out = workspace_path(space, "out"), .steps = 2,
+                                    .seq = 8, .scratch = 1};
+    anekit_trainer *trainer;
+    assert_int_equal(create_from(model, &options, &trainer, NULL), ANEKIT_OK);
+    assert_int_equal(anekit_trainer_run(trainer, edit_the_model, space, NULL), ANEKIT_OK);
+    anekit_trainer_destroy(trainer);
+    assert_non_null(strstr(workspace_read(space, "out/config.json", NULL), "\"hidden_size\": 8"));
+    assert_string_equal(workspace_read(space, "out/merges.txt", NULL), "a b");
+}
+
 /* A second rank that adds nothing, and is lost after so many calls. */
 static bool answers(void *calls_left)
 {
@@ -162,6 +258,8 @@ int main(void)
         cmocka_unit_test(shuffling_is_a_permutation),
         WORKSPACE_TEST(steps_by_hand_without_a_folder),
         WORKSPACE_TEST(a_callback_saves_and_stops),
+        WORKSPACE_TEST(a_cancelled_evaluation_is_made_on_resuming),
+        WORKSPACE_TEST(the_result_has_the_files_that_the_run_began_with),
         WORKSPACE_TEST(a_rank_lost_at_any_call_leaves_the_last_update),
         cmocka_unit_test(wrong_calls_are_refused),
     };

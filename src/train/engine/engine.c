@@ -63,8 +63,8 @@ static void choose_sizes(ak_engine *engine)
         engine->sum_factor /= 2;
 }
 
-anekit_status ak_engine_describe(const ak_engine_options *options, ak_engine **out,
-                                 anekit_diags *diags)
+anekit_status ak_engine_describe(const ak_engine_options *options, bool is_prediction,
+                                 ak_engine **out, anekit_diags *diags)
 {
     *out = NULL;
     AK_TRY(check_options(options, diags));
@@ -72,6 +72,7 @@ anekit_status ak_engine_describe(const ak_engine_options *options, ak_engine **o
     if (!engine)
         return ak_fail_memory(diags);
     engine->options = *options;
+    engine->is_prediction = is_prediction;
     if (options->peers)
         engine->peers = *options->peers;
     engine->chip = options->device->info.chip;
@@ -80,7 +81,11 @@ anekit_status ak_engine_describe(const ak_engine_options *options, ak_engine **o
     AK_TRY(ak_llm_params_init(&engine->model, options->config, diags));
     choose_sizes(engine);
     AK_TRY(ak_parameters_list(engine, diags));
-    return ak_graphs_build(engine, diags);
+    anekit_status status = ak_graphs_build(engine, diags);
+    if (status == ANEKIT_ERROR_UNSUPPORTED)
+        ak_diags_add_context(diags, NULL, "with --batch %zu and --seq %zu", options->batch,
+                             options->seq);
+    return status;
 }
 
 static anekit_status allocate(ak_engine *engine, anekit_diags *diags)
@@ -100,7 +105,7 @@ static anekit_status allocate(ak_engine *engine, anekit_diags *diags)
 anekit_status ak_engine_create(const ak_engine_options *options, ak_engine **out,
                                anekit_diags *diags)
 {
-    anekit_status status = ak_engine_describe(options, out, diags);
+    anekit_status status = ak_engine_describe(options, false, out, diags);
     if (status == ANEKIT_OK)
         status = allocate(*out, diags);
     if (status != ANEKIT_OK) {

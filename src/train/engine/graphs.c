@@ -151,11 +151,14 @@ static void output_gradients(recorder *r, ak_value *const *outputs, ak_value *co
     }
 }
 
+/* Without values it is an input, which stands in for it in a prediction. */
 static ak_value *table(ak_net *net, const char *name, const float *values, int64_t rows,
                        int64_t columns)
 {
     anekit_type type = {net->dtype, 2, {rows, columns}};
     void *data;
+    if (!values)
+        return anekit_builder_input(net->builder, name, &type);
     if (!ak_builder_ok(net->builder) ||
         !ak_builder_note(net->builder, ak_memory_alloc(anekit_type_bytes(&type), name, &data,
                                                        net->builder->diags)))
@@ -169,16 +172,19 @@ static void add_tables(const ak_engine *engine, ak_net *net)
     const ak_llm_config *config = &engine->model.config;
     int64_t length = net->length, repeats = config->heads / config->kv_heads;
     size_t count = (size_t)length * (size_t)AK_MAX(repeats * length, 2 * config->head_width);
-    float *values;
+    float *values = NULL;
     if (!ak_builder_ok(net->builder) ||
-        !ak_builder_note(net->builder, ak_memory_alloc(count * sizeof(float), "the attention mask",
-                                                       (void **)&values, net->builder->diags)))
+        (!engine->is_prediction &&
+         !ak_builder_note(net->builder, ak_memory_alloc(count * sizeof(float), "the attention mask",
+                                                        (void **)&values, net->builder->diags))))
         return;
-    ak_llm_causal_mask(repeats, length, engine->chip ? CHIP_MASK : -INFINITY, values);
+    if (values)
+        ak_llm_causal_mask(repeats, length, engine->chip ? CHIP_MASK : -INFINITY, values);
     net->mask = table(net, "mask", values, repeats * length, length);
     if (config->family != AK_LLM_GPT2) {
-        float *sines = values + length * config->head_width;
-        ak_llm_rope_tables(config, 0, length, values, sines);
+        float *sines = values ? values + length * config->head_width : NULL;
+        if (values)
+            ak_llm_rope_tables(config, 0, length, values, sines);
         net->cos = table(net, "cos", values, length, config->head_width);
         net->sin = table(net, "sin", sines, length, config->head_width);
     }

@@ -119,6 +119,10 @@ static anekit_status predict(ak_engine *engine, ak_engine_plan *plan, anekit_dia
         plan->dispatches += runs[kind];
         plan->memory_bytes += needs.inner_bytes + output_copies[kind] * needs.output_bytes;
     }
+    const ak_llm_config *config = &engine->model.config;
+    uint64_t seq = engine->options.seq,
+             mask = (uint64_t)(config->heads / config->kv_heads) * seq * seq;
+    plan->memory_bytes += mask * anekit_dtype_bits(engine->dtype) / 8;
     count_parameters(engine, plan);
     count_weights(engine, &engine->graphs[AK_GRAPH_BACKWARD], layers, layers, plan);
     count_weights(engine, &engine->graphs[AK_GRAPH_HEAD], 1, chunks, plan);
@@ -137,7 +141,7 @@ anekit_status ak_engine_predict(const ak_engine_options *options, ak_engine_plan
 {
     *plan = (ak_engine_plan){0};
     ak_engine *engine;
-    anekit_status status = ak_engine_describe(options, &engine, diags);
+    anekit_status status = ak_engine_describe(options, true, &engine, diags);
     if (status == ANEKIT_OK)
         status = predict(engine, plan, diags);
     ak_engine_destroy(engine);

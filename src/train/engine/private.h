@@ -121,6 +121,7 @@ struct ak_engine {
     const struct ak_chip *chip; /* NULL on cpu and ref */
     anekit_dtype dtype;
     bool is_scaled;
+    bool is_prediction; /* its programs are only counted */
     size_t rows, width, layers;
     size_t chunk_rows; /* of the head */
     double sum_factor;
@@ -174,8 +175,8 @@ void ak_parameter_read(const ak_engine *engine, const ak_parameter *parameter, s
 anekit_status ak_graphs_build(ak_engine *engine, anekit_diags *diags);
 
 /* engine.c: everything that creating and predicting share. Destroy *out even after a failure. */
-anekit_status ak_engine_describe(const ak_engine_options *options, ak_engine **out,
-                                 anekit_diags *diags);
+anekit_status ak_engine_describe(const ak_engine_options *options, bool is_prediction,
+                                 ak_engine **out, anekit_diags *diags);
 
 /* stages.c */
 anekit_status ak_stages_create(ak_engine *engine, anekit_diags *diags);

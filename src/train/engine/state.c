@@ -41,7 +41,7 @@ anekit_status ak_state_list(ak_engine *engine, anekit_diags *diags)
          add_moments(engine, "adam_v.", engine->v) &&
          add_tensor(engine, (ak_engine_tensor){"adam_updates", AK_ENGINE_OTHER, updates});
     if (ok && engine->is_scaled)
-        ok = add_tensor(engine, (ak_engine_tensor){"scale_exponents", AK_ENGINE_OTHER, exponents});
+        ok = add_tensor(engine, (ak_engine_tensor){"scale_exponents", AK_ENGINE_SCALES, exponents});
     return ok ? ANEKIT_OK : ak_fail_memory(diags);
 }
 

@@ -94,9 +94,10 @@ static anekit_status scatter_to_tables(ak_engine *engine, const int32_t *tokens,
 {
     const ak_parameter *table = ak_parameter_find(engine, AK_ROLE_EMBEDDING);
     const ak_parameter *positions = ak_parameter_find(engine, AK_ROLE_POSITIONS);
+    const ak_llm_config *config = &engine->model.config;
     if (!table->is_trained)
         return ANEKIT_OK;
-    if (!engine->has_gradients && !engine->model.config.ties_embeddings)
+    if (!engine->has_gradients && !config->ties_embeddings)
         memset(engine->gradients + table->offset, 0, table->count * sizeof(float));
     if (!engine->has_gradients && positions)
         memset(engine->gradients + positions->offset, 0, positions->count * sizeof(float));
@@ -105,8 +106,9 @@ static anekit_status scatter_to_tables(ak_engine *engine, const int32_t *tokens,
     size_t width = engine->width;
     for (size_t i = 0; i < engine->rows; i++) {
         const float *row = engine->stream + i * width;
-        engine->kernels->widen(engine->gradients + table->offset + (size_t)tokens[i] * width,
-                               ANEKIT_FP32, row, width, 1, true);
+        if (!config->has_pad_token || tokens[i] != config->pad_token)
+            engine->kernels->widen(engine->gradients + table->offset + (size_t)tokens[i] * width,
+                                   ANEKIT_FP32, row, width, 1, true);
         if (positions)
             engine->kernels->widen(engine->gradients + positions->offset +
                                        i % engine->options.seq * width,
