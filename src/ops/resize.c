@@ -178,6 +178,14 @@ static anekit_status general_infer(ak_call *call)
     return ANEKIT_OK;
 }
 
+/* Exact between equal values, and infinite beside an infinite one. */
+static double blend(double low, double high, double weight)
+{
+    if (weight == 0)
+        return low;
+    return isinf(low) ? low + high : low + weight * (high - low);
+}
+
 /* Resizes one axis of `from`, whose shape is `shape`, and updates that. */
 static void resize_axis(const ak_resize *resize, anekit_type *shape, int axis, int64_t size,
                         const double *from, double *to)
@@ -191,7 +199,7 @@ static void resize_axis(const ak_resize *resize, anekit_type *shape, int axis, i
             const double *high = from + (o * old_size + tap.high) * inner;
             double *out = to + (o * size + i) * inner;
             for (int64_t j = 0; j < inner; j++)
-                out[j] = tap.weight == 0 ? low[j] : low[j] + tap.weight * (high[j] - low[j]);
+                out[j] = blend(low[j], high[j], tap.weight);
         }
     }
     shape->dims[axis] = size;

@@ -201,6 +201,22 @@ static void memory_is_reused(void **state)
     trial_end(&trial);
 }
 
+static void a_resize_shrinks_first_and_keeps_infinities(void **state)
+{
+    anekit_builder *b = anekit_builder_create();
+    anekit_value *x = trial_input(b, "x", (anekit_type){ANEKIT_FP32, 3, {1, 200, 2}});
+    x = ANEKIT_OP(b, "resize_bilinear", {"x", x}, {"target_size_height", anekit_builder_int(b, 2)},
+                  {"target_size_width", anekit_builder_int(b, 200)});
+    cpu_trial trial;
+    trial_build(&trial, *state, b, x);
+    assert_true(ak_cpu_working_bytes(trial.executable) < 400 * sizeof(float));
+    trial_fill(&trial, 1);
+    *(float *)trial_port(&trial, 0).data = -INFINITY;
+    trial_compare(&trial, 1e-5, "resize");
+    assert_true(((const float *)trial_port(&trial, 1).data)[1] == -INFINITY);
+    trial_end(&trial);
+}
+
 static void a_cache_is_updated_and_read_in_place(void **state)
 {
     anekit_builder *b = anekit_builder_create();
@@ -372,6 +388,7 @@ int main(void)
         cmocka_unit_test(transposes_fold_into_products),
         cmocka_unit_test(chained_softmaxes_share_no_product),
         cmocka_unit_test(memory_is_reused),
+        cmocka_unit_test(a_resize_shrinks_first_and_keeps_infinities),
         cmocka_unit_test(a_cache_is_updated_and_read_in_place),
         cmocka_unit_test(a_step_function_sees_rounded_values),
         cmocka_unit_test(sizes_may_depend_on_data),

@@ -165,10 +165,17 @@ static bool lower_resize(ak_compiler *c, const ak_call *call, int variant)
     ak_cpu_view x = ak_argument(c, 0);
     ak_order order = ak_view_order(&x);
     x = ak_require(c, &x, ANEKIT_FP32, &order);
-    /* The innermost axis is the slowest to do, so it comes while the tensor is still small. */
-    for (int place = x.type.rank; place-- > 0;)
-        if (order.axes[place] >= x.type.rank - resize.axis_count)
-            x = resize_axis(c, &resize, &x, &order, place);
+    /* Axes that shrink go first, so that no stage outgrows both the input and the result. Then the
+     * innermost, which is the slowest to do, comes while the tensor is still small. */
+    const anekit_type *from = &call->args[0]->type, *to = ak_result_type(c);
+    for (int grows = 0; grows < 2; grows++) {
+        for (int place = from->rank; place-- > 0;) {
+            int axis = order.axes[place];
+            if (axis >= from->rank - resize.axis_count &&
+                (to->dims[axis] > from->dims[axis]) == grows)
+                x = resize_axis(c, &resize, &x, &order, place);
+        }
+    }
     return ak_yield(c, &x);
 }
 
