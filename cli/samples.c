@@ -1,15 +1,9 @@
 /* A model's inputs: from .npy files and pictures, from folders of them, or seeded. */
-#include "model.h"
 #include "pictures.h"
+#include "sample_folder.h"
 
-#include <ctype.h>
-#include <dirent.h>
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
 
 const cli_flag cli_input_flags[] = {
     {"input", "NAME=FILE", "an input or a state, from .npy, PNG or JPEG; may be repeated", 'i'},
@@ -43,12 +37,18 @@ bool cli_has_samples(const cli_context *cli)
     return cli_has(cli, "input") || cli_has(cli, "random-inputs") || cli_has(cli, "samples");
 }
 
-static const anekit_type *fixed_shape(const cli_model *model, const char *name)
+/* Among the model's first `count` shapes, which begin with those of --shape. */
+static const anekit_type *shape_among(const cli_model *model, size_t count, const char *name)
 {
-    for (size_t i = model->shape_count; i-- > 0;)
+    for (size_t i = count; i-- > 0;)
         if (strcmp(model->shapes[i].name, name) == 0)
             return &model->shapes[i].type;
     return NULL;
+}
+
+static const anekit_type *fixed_shape(const cli_model *model, const char *name)
+{
+    return shape_among(model, model->shape_count, name);
 }
 
 static bool fits(const anekit_type *given, const anekit_type *wanted)
@@ -142,7 +142,8 @@ static int add_file(sample_maker *sampler, const anekit_port *port, const char *
     cli_context *cli = sampler->cli;
     anekit_array loaded = {0}, converted, *file = &loaded;
     CLI_TRY(read_file(sampler, port, path, file));
-    const anekit_type *fixed = fixed_shape(sampler->model, port->name);
+    const anekit_type *fixed =
+        shape_among(sampler->model, cli_value_count(cli, "shape"), port->name);
     const anekit_type *wanted = fixed && fits(&file->type, &port->type) ? fixed : &port->type;
     if (!fits(&file->type, wanted))
         return cli_fail(cli, "%s has the shape %s, but input '%s' of %s needs %s", path,
@@ -163,53 +164,13 @@ static int add_file(sample_maker *sampler, const anekit_port *port, const char *
     return CLI_OK;
 }
 
-static bool exists(const char *path, bool as_folder)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode) == as_folder;
-}
-
-static const char *const endings[] = {"npy", "png", "jpg", "jpeg", "PNG", "JPG", "JPEG"};
-
-static bool has_ending(const char *name)
-{
-    const char *dot = strrchr(name, '.');
-    for (size_t i = 0; dot && i < CLI_COUNT(endings); i++)
-        if (strcasecmp(dot + 1, endings[i]) == 0)
-            return true;
-    return false;
-}
-
-/* The input, if there is just one beside the states. */
-static const anekit_port *sole_input(const anekit_function_info *function)
-{
-    const anekit_port *sole = NULL;
-    for (size_t i = 0; i < function->input_count; i++) {
-        if (function->inputs[i]->kind == ANEKIT_PORT_INPUT && sole)
-            return NULL;
-        sole = function->inputs[i]->kind == ANEKIT_PORT_INPUT ? function->inputs[i] : sole;
-    }
-    return sole;
-}
-
-/* The file of that input in a sample's folder, or NULL. */
-static const char *find_file(cli_context *cli, const char *folder, const char *name)
-{
-    for (size_t i = 0; i < CLI_COUNT(endings); i++) {
-        const char *path = cli_port_path(cli, folder, name, endings[i]);
-        if (exists(path, false))
-            return path;
-    }
-    return NULL;
-}
-
 /* `place` is a sample's folder, the file of a sole input, or NULL. */
 static const char *sample_file(const sample_maker *sampler, const char *place,
                                const anekit_port *port)
 {
-    if (place && exists(place, false))
+    if (place && cli_path_exists(place, false))
         return port->kind == ANEKIT_PORT_INPUT ? place : NULL;
-    return place ? find_file(sampler->cli, place, port->name) : NULL;
+    return place ? cli_find_sample_file(sampler->cli, place, port->name) : NULL;
 }
 
 static int add_flagged_files(sample_maker *sampler, const char *place)
@@ -218,8 +179,8 @@ static int add_flagged_files(sample_maker *sampler, const char *place)
     const anekit_function_info *function = sampler->model->function;
     const char *text;
     for (size_t i = 0; (text = cli_value_at(cli, "input", i)); i++) {
-        const anekit_port *sole = sole_input(function);
-        const char *equals = sole && exists(text, false) ? NULL : strchr(text, '=');
+        const anekit_port *sole = cli_sole_input(function);
+        const char *equals = sole && cli_path_exists(text, false) ? NULL : strchr(text, '=');
         if (!equals && !sole)
             return cli_usage(cli, "--input is '%s', but must look like NAME=FILE.npy", text);
         const char *name =
@@ -324,61 +285,6 @@ static int make_sample(sample_maker *sampler, const char *place, anekit_sample *
     return CLI_OK;
 }
 
-/* Runs of digits compare as numbers, so that frame 2 comes before frame 10. */
-static int compare_entries(const struct dirent **left, const struct dirent **right)
-{
-    const char *a = (*left)->d_name, *b = (*right)->d_name;
-    while (*a && *b) {
-        size_t length = 1;
-        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
-            a += strspn(a, "0");
-            b += strspn(b, "0");
-            length = strspn(a, "0123456789");
-            size_t other_length = strspn(b, "0123456789");
-            if (length != other_length)
-                return length < other_length ? -1 : 1;
-        }
-        int order = memcmp(a, b, length);
-        if (order != 0)
-            return order;
-        a += length;
-        b += length;
-    }
-    return *a || *b ? (unsigned char)*a - (unsigned char)*b
-                    : strcmp((*left)->d_name, (*right)->d_name);
-}
-
-/* The samples within `folder`, by name: its folders, or without those the files of a sole input.
- * Where it holds an input's own file, or nothing of those, it is the one sample, named NULL. */
-static int list_samples(const sample_maker *sampler, const char *folder, const char ***out,
-                        size_t *count)
-{
-    cli_context *cli = sampler->cli;
-    const anekit_function_info *function = sampler->model->function;
-    struct dirent **entries;
-    int entry_count = scandir(folder, &entries, NULL, compare_entries);
-    if (entry_count < 0)
-        return cli_fail(cli, "cannot read the samples in %s: %s", folder, strerror(errno));
-    bool is_sample = false;
-    for (size_t i = 0; i < function->input_count && !is_sample; i++)
-        is_sample = find_file(cli, folder, function->inputs[i]->name) != NULL;
-    *out = cli_alloc(cli, (size_t)entry_count + 1, sizeof **out);
-    *count = 0;
-    for (int takes_files = 0; takes_files <= (sole_input(function) != NULL); takes_files++) {
-        for (int i = 0; i < entry_count && !is_sample; i++) {
-            const char *name = entries[i]->d_name, *path = cli_format(cli, "%s/%s", folder, name);
-            if (name[0] != '.' && exists(path, !takes_files) && (!takes_files || has_ending(name)))
-                (*out)[(*count)++] = cli_format(cli, "%s", name);
-        }
-        is_sample |= *count > 0;
-    }
-    for (int i = 0; i < entry_count; i++)
-        free(entries[i]);
-    free(entries);
-    *count += *count == 0;
-    return CLI_OK;
-}
-
 static void adopt_shapes(cli_context *cli, cli_model *model, const anekit_sample *sample)
 {
     anekit_shape *shapes = cli_alloc(cli, model->shape_count + sample->input_count, sizeof *shapes);
@@ -402,7 +308,7 @@ int cli_load_samples(cli_context *cli, cli_model *model, anekit_sample **samples
     const char *folder = cli_value(cli, "samples");
     *count = 1;
     if (folder)
-        CLI_TRY(list_samples(&sampler, folder, &model->sample_names, count));
+        CLI_TRY(cli_list_samples(cli, model->function, folder, &model->sample_names, count));
     *samples = cli_alloc(cli, *count, sizeof **samples);
     for (size_t i = 0; i < *count; i++) {
         const char *name = model->sample_names[i];

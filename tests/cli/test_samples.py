@@ -46,6 +46,9 @@ def test_each_clip_has_its_own_length_and_states_carry_over(run, tmp_path, devic
         assert found.tolist() == [[2 * value for value in values]]
 
 
-def test_only_clips_of_the_first_length_calibrate(run, tmp_path):
-    assert "2 of the samples differ in shape" in run("--device", "sim:m4").stderr
-    assert np.load(tmp_path / "out" / "y.npy").tolist() == [[2, 4]]
+@pytest.mark.parametrize(
+    ("flags", "clip", "unused"), [((), "c008", 2), (("--input", "clips/c10.npy"), "c10", 4)]
+)
+def test_only_clips_of_the_first_length_calibrate(run, tmp_path, flags, clip, unused):
+    assert f"{unused} of the samples differ in shape" in run("--device", "sim:m4", *flags).stderr
+    assert np.load(tmp_path / "out" / "y.npy").tolist() == [[2 * value for value in CLIPS[clip]]]
