@@ -126,6 +126,8 @@ anekit_status ak_engine_state_changed(ak_engine *engine, anekit_diags *diags);
 size_t ak_engine_model_count(const ak_engine *engine);
 const char *ak_engine_model_tensor(const ak_engine *engine, size_t index, anekit_type *type);
 anekit_status ak_engine_model_read(ak_engine *engine, size_t index, float *to, anekit_diags *diags);
+/* The tensor where it lies, in the type that it has there. No data if an adapter must be merged. */
+anekit_array ak_engine_model_view(const ak_engine *engine, size_t index);
 
 /* For adapter_config.json: the modules that have an adapter ("q_proj"), then NULL. */
 const char *ak_engine_lora_target(const ak_engine *engine, size_t index);

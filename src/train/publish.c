@@ -61,7 +61,7 @@ anekit_status ak_publish_prepare(anekit_trainer *trainer, anekit_diags *diags)
 typedef struct tensor_list {
     ak_engine *engine;
     ak_safetensors_entry *entries;
-    const void **data; /* NULL where the engine must make the tensor */
+    anekit_array *sources; /* without data where the engine must make the tensor */
     size_t count;
 } tensor_list;
 
@@ -70,14 +70,16 @@ static anekit_status write_elements(const tensor_list *list, ak_safetensors_writ
 {
     for (size_t i = 0; i < list->count && !writer->file.error; i++) {
         size_t count = anekit_type_count(&list->entries[i].type);
-        void *made = NULL;
-        anekit_status status = ANEKIT_OK;
-        if (!list->data[i]) {
-            AK_TRY(ak_memory_alloc(count * sizeof(float), "saving the model", &made, diags));
-            status = ak_engine_model_read(list->engine, i, made, diags);
+        const anekit_array *source = &list->sources[i];
+        if (source->data) {
+            ak_safetensors_write(writer, source->type.dtype, source->data, count);
+            continue;
         }
+        void *made;
+        AK_TRY(ak_memory_alloc(count * sizeof(float), "saving the model", &made, diags));
+        anekit_status status = ak_engine_model_read(list->engine, i, made, diags);
         if (status == ANEKIT_OK)
-            ak_safetensors_write(writer, ANEKIT_FP32, made ? made : list->data[i], count);
+            ak_safetensors_write(writer, ANEKIT_FP32, made, count);
         ak_memory_free(made);
         AK_TRY(status);
     }
@@ -124,8 +126,8 @@ static anekit_status write_tensors(anekit_trainer *trainer, const char *relative
 static bool begin_list(tensor_list *list, ak_engine *engine, size_t capacity, ak_arena *arena)
 {
     *list = (tensor_list){engine, AK_NEW(arena, ak_safetensors_entry, capacity),
-                          AK_NEW(arena, const void *, capacity)};
-    return list->entries && list->data;
+                          AK_NEW(arena, anekit_array, capacity)};
+    return list->entries && list->sources;
 }
 
 static anekit_status write_model(anekit_trainer *trainer, ak_arena *arena, anekit_diags *diags)
@@ -138,12 +140,7 @@ static anekit_status write_model(anekit_trainer *trainer, ak_arena *arena, aneki
         ak_safetensors_entry *entry = &list.entries[list.count];
         entry->name = ak_engine_model_tensor(trainer->engine, list.count, &entry->type);
         entry->type.dtype = anekit_dtype_from_name(trainer->options.out_dtype);
-        /* A weight that is trained whole needs no copy. */
-        for (size_t i = 0; i < ak_engine_state_count(trainer->engine); i++) {
-            const ak_engine_tensor *tensor = ak_engine_state(trainer->engine, i);
-            if (tensor->role == AK_ENGINE_WEIGHT && ak_streq(tensor->name, entry->name))
-                list.data[list.count] = tensor->array.data;
-        }
+        list.sources[list.count] = ak_engine_model_view(trainer->engine, list.count);
     }
     return write_tensors(trainer, "model.safetensors", &list, diags);
 }
@@ -184,7 +181,7 @@ static anekit_status write_adapter(anekit_trainer *trainer, ak_arena *arena, ane
         if (tensor->role != AK_ENGINE_ADAPTER)
             continue;
         list.entries[list.count] = (ak_safetensors_entry){tensor->name, tensor->array.type};
-        list.data[list.count++] = tensor->array.data;
+        list.sources[list.count++] = tensor->array;
     }
     AK_TRY(write_tensors(trainer, ADAPTER_WEIGHTS, &list, diags));
     return ak_run_put_json(&trainer->folder, ADAPTER_CONFIG, adapter_config(trainer), diags);

@@ -100,6 +100,17 @@ def test_lora_writes_the_merged_model_and_an_adapter(train):
     assert not (train.out / "adapter").exists()
 
 
+@pytest.mark.parametrize("dtype", ["BF16", "F16"])
+def test_lora_saves_the_frozen_weights_as_they_were(train, dtype):
+    config = tiny_config("llama", **SMALL)
+    weights = {name: (32 * values).round() / 32 for name, values in tiny_weights(config).items()}
+    write_model(train.model, config, weights, dtype)
+    train("--lora", 2, "--lora-targets", "v_proj", "--steps", 1)
+    saved = read_tensors(train.out / "model.safetensors")
+    changed = [name for name in weights if (saved[name] != weights[name].ravel()).any()]
+    assert changed == ["model.layers.0.self_attn.v_proj.weight"]
+
+
 @pytest.mark.parametrize("kind", [(), ("--lora", 2), ("--device", "sim:m4")], ids=str)
 def test_a_run_killed_at_random_moments_ends_with_the_same_bytes(train, kind):
     flags = ("--steps", 12, "--save-every", 2, "--lr", 0.01, "--resume", *kind)

@@ -86,6 +86,14 @@ const char *ak_engine_model_tensor(const ak_engine *engine, size_t index, anekit
     return engine->parameters[index].name;
 }
 
+anekit_array ak_engine_model_view(const ak_engine *engine, size_t index)
+{
+    const ak_parameter *parameter = &engine->parameters[index];
+    anekit_array view = {parameter->type, parameter->lora_a ? NULL : (void *)parameter->data};
+    view.type.dtype = parameter->dtype;
+    return view;
+}
+
 typedef struct merging {
     const ak_engine *engine;
     const ak_parameter *matrix;
