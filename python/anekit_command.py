@@ -18,13 +18,13 @@ def find_program() -> str:
 
 def main() -> None:
     arguments = sys.argv[1:]
+    # Python ignores this signal, so `| head` would end in an error, here or in the program.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if arguments[:1] == ["numpy"] or arguments == ["help", "numpy"]:
         from anekit import numpy_bench
 
         sys.exit(numpy_bench.main(arguments[1:] if arguments[0] == "numpy" else ["--help"]))
     program = find_program()
-    # Python ignores this signal, and a program would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         if arguments in (["--help"], ["-h"], ["help"]):
             import subprocess

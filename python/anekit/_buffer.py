@@ -41,6 +41,9 @@ class NativeBuffer(Native):
         return tuple(kind.dims[: kind.rank])
 
     def write(self, job: AnyJob, array: Array) -> None:
+        mapping = self.mapping() if self.mapping else None
+        if mapping and np.may_share_memory(array, np.asarray(mapping)):
+            array = array.copy()  # C's copy does not allow an overlap
         job(lib.anekit_buffer_write, self, CArray(array))
 
     def read(self, job: AnyJob, dtype: np.dtype[Any] | None = None) -> Array:

@@ -2,7 +2,9 @@
 
 import gc
 import json
+import os
 import pickle
+import signal
 import subprocess
 
 import numpy as np
@@ -94,6 +96,8 @@ def test_views_see_runs_and_outlive_their_handles(device):
         np.testing.assert_array_equal(y, 2 * X)
         np.testing.assert_array_equal(program.run({"x": x})["y"], 2 * X)
         assert x.read(np.int8).tolist() == np.asarray(x).tolist() == X.tolist()
+        x.write(x.view()[::-1, ::-1])
+        np.testing.assert_array_equal(x.read(), X[::-1, ::-1])
     request.close()
     x.close()
     del request, x, program, opened
@@ -165,3 +169,11 @@ def test_the_command_is_inside():
     assert run_python("-m", "anekit_command", "numpy", "--device", "gpu").returncode == 3
     bare = subprocess.run([ROOT / "build" / "anekit", "numpy"], capture_output=True, text=True)
     assert (bare.returncode, "Python package" in bare.stderr) == (2, True)
+
+
+def test_numpy_ends_quietly_when_its_reader_has_gone():
+    def close_the_pipe():
+        os.dup2(os.pipe()[1], 1)  # the other end closes on exec
+
+    result = run_python("-m", "anekit", "numpy", "--size", 32, preexec_fn=close_the_pipe)
+    assert (result.returncode, result.stderr) == (-signal.SIGPIPE, "")
