@@ -261,7 +261,7 @@ static void test_draws_follow_the_distribution(void **state)
 }
 
 #ifdef __linux__
-static bool note_threads(void *most, const char *step, size_t done, size_t total)
+static bool note_threads(void *most, const char *step, uint64_t done, uint64_t total)
 {
     (void)step, (void)done, (void)total;
     glob_t threads = {0};
