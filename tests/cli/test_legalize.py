@@ -146,6 +146,15 @@ def test_bad_flags_write_nothing(anekit, tmp_path, flags, message):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_empty_slice_keeps_its_shape(anekit, tmp_path):
+    program = Program(tmp_path)
+    x = program.input(halves(np.ones((2, 2, 2))))
+    cut = program.op("slice_by_index", [0, 1, 0], x=x, begin=ints(2, 1, 1), end=ints(2, 2, 1))
+    legal = tmp_path / "legal.mil"
+    anekit("convert", program.write(cut), "--legalize", "m1", "-o", legal, check=True)
+    assert [y.shape for y in run_file(anekit, legal, "ref", {}, tmp_path).values()] == [(0, 1, 0)]
+
+
 def test_an_absurd_extent_is_refused(anekit, tmp_path):
     kind = "tensor<fp16, [16, 2000000011]>"
     (model := tmp_path / "huge.mil").write_text(

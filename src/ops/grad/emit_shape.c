@@ -12,6 +12,11 @@ ak_value *ak_g_reshape(ak_grad *g, ak_value *x, const anekit_type *shape)
         return x;
     if (shape->rank == 0)
         return ak_g_unary(g, "squeeze", x);
+    if (ak_dims_product(shape, 0, shape->rank) == 0) {
+        anekit_type empty = *shape; /* to `reshape`, a 0 means the input's own extent */
+        empty.dtype = ak_g_type(x)->dtype;
+        return ak_g_zeros(g, &empty);
+    }
     return ANEKIT_OP(g->builder, "reshape", {"x", x}, {"shape", ints(g, shape->dims, shape->rank)});
 }
 

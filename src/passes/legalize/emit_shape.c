@@ -213,6 +213,11 @@ ak_value *ak_emit_reshape(ak_emitter *e, ak_value *x, const anekit_type *shape)
         x = x->op->args[0].values[0];
     if (ak_shape_equal(ak_type_of(x), shape) || !ak_emitter_ok(e))
         return x;
+    if (ak_type_is_static(shape) && ak_dims_product(shape, 0, shape->rank) == 0) {
+        anekit_type empty = *shape; /* to `reshape`, a 0 means the input's own extent */
+        empty.dtype = ak_type_of(x)->dtype;
+        return ak_emit_full(e, &empty, 0);
+    }
     if (!x->is_constant && !ak_fits(e, ak_type_of(x)) && joined_axis(x) >= 0) {
         int to = matching_axis(ak_type_of(x), joined_axis(x), shape);
         ak_value *packed = to >= 0 ? reshape_pieces(e, x, shape, to) : pack_pieces(e, x);
