@@ -230,6 +230,24 @@ static bool copy_shapes(ak_builder *builder, ak_flexible_input *to, const ak_fle
     return true;
 }
 
+static bool check_shapes(ak_builder *builder, const ak_flexible_input *shapes,
+                         const ak_value *input)
+{
+    if (shapes->default_shape.rank != input->tensor.type.rank)
+        return ak_builder_fail(builder, ANEKIT_ERROR_INVALID, "bad-description",
+                               "the description gives '%s' rank %d, but the program takes %s",
+                               shapes->name, shapes->default_shape.rank,
+                               ak_tensor_text(&input->tensor).text);
+    for (int axis = 0; shapes->has_range && axis < input->tensor.type.rank; axis++) {
+        if (shapes->greatest[axis] >= 0 && shapes->greatest[axis] < shapes->least[axis])
+            return ak_builder_fail(
+                builder, ANEKIT_ERROR_INVALID, "bad-description",
+                "the description gives axis %d of '%s' the empty range from %lld to %lld", axis,
+                shapes->name, (long long)shapes->least[axis], (long long)shapes->greatest[axis]);
+    }
+    return true;
+}
+
 void ak_signature_set_flexible(const ak_signature *signature, ak_builder *builder)
 {
     size_t count = signature->counts[ANEKIT_PORT_INPUT];
@@ -245,14 +263,8 @@ void ak_signature_set_flexible(const ak_signature *signature, ak_builder *builde
         if (!input || input->op || ak_type_is_static(&input->tensor.type) ||
             shapes->default_shape.rank == 0)
             continue;
-        if (shapes->default_shape.rank != input->tensor.type.rank) {
-            ak_builder_fail(builder, ANEKIT_ERROR_INVALID, "bad-description",
-                            "the description gives '%s' rank %d, but the program takes %s",
-                            shapes->name, shapes->default_shape.rank,
-                            ak_tensor_text(&input->tensor).text);
-            return;
-        }
-        if (!copy_shapes(builder, &flexible[func->flexible_count++], shapes, input))
+        if (!check_shapes(builder, shapes, input) ||
+            !copy_shapes(builder, &flexible[func->flexible_count++], shapes, input))
             return;
     }
 }

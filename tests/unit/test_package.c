@@ -79,6 +79,20 @@ static void damage_gives_a_message(void **state)
     workspace_damage(*state, MODEL, 8000, load_and_use);
 }
 
+static void an_empty_range_is_refused(void **state)
+{
+    save_text(*state, sampler);
+    size_t size_bytes;
+    char *model = (char *)workspace_read(*state, MODEL, &size_bytes);
+    char *one_to_five = memmem(model, size_bytes, "\x08\x01\x10\x05", 4);
+    assert_non_null(one_to_five);
+    one_to_five[1] = 6;
+    assert_int_equal(ak_file_save(workspace_path(*state, MODEL), model, size_bytes, true, NULL),
+                     ANEKIT_OK);
+    workspace_expect(*state, load_and_use(*state), ANEKIT_ERROR_INVALID,
+                     "axis 0 of 'x' the empty range from 6 to 5");
+}
+
 static void expect_refusal(workspace *space, ak_text *model, const char *words)
 {
     const char *path = workspace_path(space, "a.mlmodel");
@@ -190,6 +204,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WORKSPACE_TEST(every_kind_of_value_comes_back),
         WORKSPACE_TEST(damage_gives_a_message),
+        WORKSPACE_TEST(an_empty_range_is_refused),
         WORKSPACE_TEST(nesting_is_limited),
         cmocka_unit_test(numbers_may_be_packed_or_not),
         WORKSPACE_TEST(flexible_inputs_are_described),
