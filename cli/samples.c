@@ -231,11 +231,26 @@ static int fill_randomly(cli_context *cli, const anekit_array *array, const char
     return CLI_OK;
 }
 
-static int add_random(sample_maker *sampler, const anekit_port *port)
+static int fill_with(cli_context *cli, const anekit_array *array, double value)
+{
+    anekit_array from = {array->type, &value, (const int64_t[ANEKIT_MAX_RANK]){0}};
+    from.type.dtype = ANEKIT_FP64;
+    return cli_status(anekit_array_copy(array, &from, cli->diags));
+}
+
+static bool is_optional(const sample_maker *sampler, const anekit_port *port)
+{
+    const anekit_feature *feature = anekit_description_find(sampler->description, port->name);
+    return feature && feature->is_optional;
+}
+
+/* Random values, or an optional input's default. */
+static int add_made_up(sample_maker *sampler, const anekit_port *port)
 {
     cli_context *cli = sampler->cli;
     const char *path = sampler->model->path;
-    if (!cli_has(cli, "random-inputs") && !sampler->model->fills_inputs)
+    bool takes_default = !cli_has(cli, "random-inputs") && is_optional(sampler, port);
+    if (!cli_has(cli, "random-inputs") && !sampler->model->fills_inputs && !takes_default)
         return cli_fail(cli,
                         "input '%s' of %s has no values; give --input %s=FILE.npy or "
                         "--random-inputs SEED",
@@ -256,6 +271,8 @@ static int add_random(sample_maker *sampler, const anekit_port *port)
     input->name = port->name;
     if (cli_new_array(cli, &type, &input->array) != CLI_OK)
         return cli_fail(cli, "cannot make input '%s' of %s", port->name, path);
+    if (takes_default)
+        return fill_with(cli, &input->array, feature->default_value);
     return fill_randomly(cli, &input->array, port->name,
                          feature && feature->color_space != ANEKIT_COLOR_NONE);
 }
@@ -274,12 +291,13 @@ static int make_sample(sample_maker *sampler, const char *place, anekit_sample *
             continue;
         const char *path = sample_file(sampler, place, port);
         bool is_needed = port->kind == ANEKIT_PORT_INPUT;
-        if (!path && place && is_needed && !cli_has(cli, "random-inputs"))
+        if (!path && place && is_needed && !cli_has(cli, "random-inputs") &&
+            !is_optional(sampler, port))
             path = cli_port_path(cli, place, port->name, "npy"); /* for the message */
         if (path)
             CLI_TRY(add_file(sampler, port, path));
         else if (is_needed)
-            CLI_TRY(add_random(sampler, port));
+            CLI_TRY(add_made_up(sampler, port));
     }
     *out = (anekit_sample){sampler->inputs, sampler->input_count};
     return CLI_OK;

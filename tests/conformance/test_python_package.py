@@ -56,7 +56,7 @@ def test_a_classifier_gives_labels(labels, tmp_path):
 
 
 @pytest.mark.parametrize(("field", "value"), [(None, 2.5), ("int", -3), ("double", 0.75)])
-def test_an_optional_input_may_be_left_out(field, value, tmp_path):
+def test_an_optional_input_may_be_left_out(field, value, tmp_path, request):
     @mb.program(
         input_specs=[mb.TensorSpec((2,)), mb.TensorSpec((2,))], opset_version=ct.target.iOS17
     )
@@ -76,3 +76,8 @@ def test_an_optional_input_may_be_left_out(field, value, tmp_path):
         assert each.predict(x | {"bias": [0, 1]})["y"].tolist() == [1, 3]
         with pytest.raises(anekit.ArgumentError, match="'x' is missing"):
             each.predict({})
+
+    np.save(tmp_path / "x.npy", np.float32([1, 2]))
+    flags = ("--input", f"x={tmp_path / 'x.npy'}", "--output-dir", tmp_path)
+    request.getfixturevalue("anekit")("run", tmp_path / "copy.mlmodelc", *flags, check=True)
+    assert np.load(tmp_path / "y.npy").tolist() == [1 + value, 2 + value]
