@@ -73,7 +73,7 @@ static int print_json(cli_context *cli, const char *device, const anekit_diff_re
                                   error_json(value->own_error)));
     }
     return cli_print_json(
-        cli, json_pack("{ss sb sf so so sI sb so so so}", "device", device, "ok", result->passes,
+        cli, json_pack("{ss sb sf so so sI sb so so so}", "device", device, "ok", result->ok,
                        "tolerance", result->tolerance, "error", error_json(result->error),
                        "worst_port", cli_json_string(result->worst_port), "sample",
                        (json_int_t)result->sample, "random_inputs", !cli_has_samples(cli), "first",
@@ -129,7 +129,7 @@ static void print_text(cli_context *cli, const char *device, const anekit_diff_r
     }
     cli_print_table(&table);
     printf("\n%s %s fp32: the largest error is %.2g", device,
-           result->passes ? "agrees with" : "differs from", result->error);
+           result->ok ? "agrees with" : "differs from", result->error);
     if (result->worst_port)
         printf(", in '%s'", cli_printable(cli_format(cli, "%s", result->worst_port)));
     if (sample_count > 1)
@@ -169,7 +169,7 @@ static int diff_model(cli_context *cli)
         CLI_TRY(print_json(cli, anekit_device_name(device), result));
     else
         print_text(cli, anekit_device_name(device), result, count);
-    return result->passes ? CLI_OK : CLI_FAILED;
+    return result->ok ? CLI_OK : CLI_FAILED;
 }
 
 const cli_command cli_diff_command = {

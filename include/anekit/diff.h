@@ -50,12 +50,12 @@ typedef struct anekit_diff_fault {
 
 /* It describes one sample: the first with an op at fault, else the one with the largest error. */
 typedef struct anekit_diff_result {
-    bool passes;
+    bool ok; /* the error is within the tolerance */
     double tolerance;
     size_t sample;
     double error;
     const char *worst_port;                 /* the output or state with that error; may be NULL */
-    const anekit_diff_fault *first;         /* NULL where it passes, and where no op is at fault */
+    const anekit_diff_fault *first;         /* NULL where it is ok, and where no op is at fault */
     const char *explanation;                /* where it fails with no op at fault, why; else NULL */
     const anekit_diff_value *const *values; /* in program order */
     size_t value_count;

@@ -372,7 +372,7 @@ class anekit_diff_value(ct.Structure):
 
 class anekit_diff_result(ct.Structure):
     _fields_ = (
-        ("passes", ct.c_bool),
+        ("ok", ct.c_bool),
         ("tolerance", ct.c_double),
         ("sample", ct.c_size_t),
         ("error", ct.c_double),

@@ -250,7 +250,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Diff:
-    passes: bool
+    ok: bool
     tolerance: float
     sample: int
     error: float

@@ -254,7 +254,7 @@ anekit_status ak_diff_report(const ak_diff_subject *subject, const anekit_sample
     add_values(r, subject->func, verdict);
     anekit_status status =
         verdict->culprit ? add_fault(r, subject, sample, verdict, diags) : ANEKIT_OK;
-    if (!r->result.passes && !verdict->culprit)
+    if (!r->result.ok && !verdict->culprit)
         r->result.explanation = explain(r, verdict);
     if (status == ANEKIT_OK && r->out_of_memory)
         status = ak_fail_memory(diags);

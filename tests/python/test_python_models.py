@@ -145,7 +145,7 @@ def test_a_fault_is_found_and_repaired():
     assert (fault.place.op, fault.place.line, fault.got) == ("softplus", 11, 0)
     repaired = anekit.legalize(DURATIONS, "m5", route="coreml", samples=FEATURES)
     assert [change.rule for change in repaired.changes] == [fault.rule]
-    assert anekit.diff(repaired.module, "sim:m5", [FEATURES]).passes
+    assert anekit.diff(repaired.module, "sim:m5", [FEATURES]).ok
     assert {port.original.name for port in anekit.legalize(doubler(), "m1").ports} == {"x", "y"}
 
 
