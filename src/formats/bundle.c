@@ -5,6 +5,7 @@
 #include "formats/coreml_schema.h"
 #include "formats/protobuf.h"
 
+#include <anekit/description.h>
 #include <jansson.h>
 
 /* The layout of coremldata.bin. docs/formats.md has it as a table. */
@@ -100,21 +101,23 @@ static const char *data_type_name(anekit_dtype dtype)
     }
 }
 
-static json_t *port_schema(const anekit_port *port)
+static json_t *port_schema(const anekit_feature *feature)
 {
+    const anekit_port *port = feature->port;
     bool is_static = ak_type_is_static(&port->type);
     return json_pack("{ss ss ss ss ss ss}", "name", port->name, "type",
                      port->kind == ANEKIT_PORT_STATE ? "State" : "MultiArray", "dataType",
                      data_type_name(port->type.dtype), "shape",
                      is_static ? ak_shape_text(&port->type).text : "[]", "hasShapeFlexibility",
-                     is_static ? "0" : "1", "isOptional", "0");
+                     is_static ? "0" : "1", "isOptional", feature->is_optional ? "1" : "0");
 }
 
-static json_t *schema(const anekit_port *const *ports, size_t count, anekit_port_kind kind)
+static json_t *schema(const anekit_description *description, anekit_port_kind kind)
 {
     json_t *list = json_array();
-    for (size_t i = 0; list && i < count; i++) {
-        if (ports[i]->kind == kind && json_array_append_new(list, port_schema(ports[i])) != 0) {
+    for (size_t i = 0; list && i < description->feature_count; i++) {
+        const anekit_feature *feature = description->features[i];
+        if (feature->port->kind == kind && json_array_append_new(list, port_schema(feature)) != 0) {
             json_decref(list);
             return NULL;
         }
@@ -140,21 +143,20 @@ static anekit_status count_op(void *histogram, const ak_op *op)
                                                                              : ANEKIT_ERROR_MEMORY;
 }
 
-static json_t *metadata(const ak_module *module, const ak_func *func)
+static json_t *metadata(const ak_module *module, const ak_func *func,
+                        const anekit_description *description)
 {
-    const anekit_function_info *info = &func->info;
     json_t *histogram = json_object();
     if (ak_block_walk(func->body, count_op, histogram) != ANEKIT_OK) {
         json_decref(histogram);
         return NULL;
     }
-    return json_pack("[{ss si s{ss} ss so so so so}]", "metadataOutputVersion", "3.0",
-                     "specificationVersion", specification_version(module), "modelType", "name",
-                     "MLModelType_mlProgram", "method", "predict", "inputSchema",
-                     schema(info->inputs, info->input_count, ANEKIT_PORT_INPUT), "outputSchema",
-                     schema(info->outputs, info->output_count, ANEKIT_PORT_OUTPUT), "stateSchema",
-                     schema(info->inputs, info->input_count, ANEKIT_PORT_STATE),
-                     "mlProgramOperationTypeHistogram", histogram);
+    return json_pack(
+        "[{ss si s{ss} ss so so so so}]", "metadataOutputVersion", "3.0", "specificationVersion",
+        specification_version(module), "modelType", "name", "MLModelType_mlProgram", "method",
+        "predict", "inputSchema", schema(description, ANEKIT_PORT_INPUT), "outputSchema",
+        schema(description, ANEKIT_PORT_OUTPUT), "stateSchema",
+        schema(description, ANEKIT_PORT_STATE), "mlProgramOperationTypeHistogram", histogram);
 }
 
 static int append_json(const char *bytes, size_t length, void *text)
@@ -170,7 +172,10 @@ anekit_status ak_bundle_write_description(const ak_module *module, ak_draft *dra
     AK_TRY(ak_module_find(module, NULL, &func, diags));
     if (module->description)
         AK_TRY(write_description(module, draft, diags));
-    json_t *root = metadata(module, func);
+    anekit_description *description = NULL;
+    AK_TRY(anekit_module_describe(module, NULL, &description, diags));
+    json_t *root = metadata(module, func, description);
+    anekit_description_destroy(description);
     ak_text text = {0};
     bool failed = !root || json_dump_callback(root, append_json, &text, JSON_INDENT(2)) != 0;
     ak_text_puts(&text, "\n");

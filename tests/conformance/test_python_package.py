@@ -1,5 +1,7 @@
 """Images, classifiers and optional inputs in Python, on packages that coremltools wrote."""
 
+import json
+
 import coremltools as ct
 import numpy as np
 import pytest
@@ -70,6 +72,8 @@ def test_an_optional_input_may_be_left_out(field, value, tmp_path, request):
     inputs = [ct.TensorType("x", (2,)), ct.TensorType("bias", (2,), default_value=default)]
     model = load(program, tmp_path, field and set_default, inputs=inputs)
     model.module.save(tmp_path / "copy.mlmodelc")
+    (listing,) = json.loads((tmp_path / "copy.mlmodelc" / "metadata.json").read_text())
+    assert [port["isOptional"] for port in listing["inputSchema"]] == ["0", "1"]
     x = {"x": [1, 2]}
     for each in (model, anekit.load(tmp_path / "copy.mlmodelc", "sim:m4", samples=x)):
         assert each.predict(x)["y"].tolist() == [1 + value, 2 + value]
