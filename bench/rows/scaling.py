@@ -29,7 +29,6 @@ tiny_models: Any = importlib.import_module("tiny_models")
 
 WIDTH = 16
 LIMIT = 12
-MOST_ROUNDS = 3
 LAYER = (
     "{row} a{i} = linear(weight = w{i}, x = {x});",
     "{row} b{i} = tanh(x = a{i});",
@@ -60,6 +59,13 @@ def matrix(rows: int) -> AbstractContextManager[Path]:
     return program([f"{tensor([1, 1024])} x"], ops, {"w": random_floats(0, rows, 1024)})
 
 
+def wide_sum(count: int) -> AbstractContextManager[Path]:
+    """A chip takes it in pieces, each of which is cut from the join of those before."""
+    row = tensor([count], "fp16")
+    ops = [f"{row} a = abs(x = x);", "fp16 y = reduce_sum(x = a);"]
+    return program([f"{row} x"], ops)
+
+
 def prose(size_bytes: int) -> str:
     rng = random.Random(0)
     words = ["".join(rng.choices(string.ascii_lowercase, k=2 + i % 7)) for i in range(30_000)]
@@ -86,6 +92,11 @@ def compile_on(device: str, path: Path) -> None:
 
 def check_rules(path: Path) -> None:
     create(lib.anekit_module_check, load_module(path), None)
+
+
+def legalize(path: Path) -> None:
+    legal = ctypes.byref(ctypes.POINTER(abi.anekit_module)())
+    check(lib.anekit_module_legalize(load_module(path), b"m4", None, legal, None, diags()))
 
 
 def differentiate(path: Path) -> None:
@@ -125,6 +136,8 @@ SUBJECTS: list[Subject] = [
             "3,000 ops, gradients": differentiate,
         },
     ),
+    (wide_sum, 1 << 26, {"2^26 elements, legalize": legalize}),
+    (matrix, 4096, {"16 MB of weights, compile": partial(compile_on, "cpu")}),
     (matrix, 16384, {"64 MB of weights, compile": partial(compile_on, "cpu")}),
     (
         language_model,
@@ -145,8 +158,7 @@ SUBJECTS: list[Subject] = [
 
 def compare(name: str, large: Callable[[], None], small: Callable[[], None]) -> Iterator[Row]:
     # In one process the small input would reuse the heap that the large one left behind.
-    count = min(timing.settings.rounds, MOST_ROUNDS)
-    rounds = [(fresh_cost(large), fresh_cost(small)) for _ in range(count)]
+    rounds = [(fresh_cost(large), fresh_cost(small)) for _ in range(timing.settings.rounds)]
     for what, field, show in (
         ("time", "cpu_seconds", seconds),
         ("memory", "peak_bytes", megabytes),
