@@ -2,7 +2,6 @@
 #include "llm/generate/llm.h"
 
 #include "base/clock.h"
-#include "base/pages.h"
 #include "runtime/runtime.h"
 
 #include <inttypes.h>
@@ -34,7 +33,6 @@ static anekit_status open_model(anekit_llm *llm, anekit_device *device, const ch
         AK_TRY(ak_llm_weights_merge(&source->weights, &source->params, source->options.adapter,
                                     diags));
     AK_TRY(open_runners(llm, device, folder, diags));
-    ak_return_free_pages(); /* compiling leaves megabytes of holes */
 
     const ak_llm_config *c = &source->params.config;
     const ak_runner *scorer = llm->prefiller;

@@ -1,4 +1,5 @@
 /* Compiling a runner's programs, and binding their ports. */
+#include "base/pages.h"
 #include "llm/generate/runner.h"
 #include "runtime/runtime.h"
 
@@ -93,6 +94,7 @@ static anekit_status compile_pass(opener *o, ak_llm_pass *pass, bool is_head)
         if (!is_head)
             AK_TRY(bind_body(o, pass, i));
     }
+    ak_return_free_pages(); /* compiling leaves megabytes of holes */
     return ANEKIT_OK;
 }
 
