@@ -104,12 +104,14 @@ static const char *data_type_name(anekit_dtype dtype)
 static json_t *port_schema(const anekit_feature *feature)
 {
     const anekit_port *port = feature->port;
-    bool is_static = ak_type_is_static(&port->type);
+    const anekit_type *shape = feature->default_shape;
+    /* In Apple's files an output whose shape follows the inputs does not count as flexible. */
+    bool is_flexible = port->kind == ANEKIT_PORT_INPUT && !ak_type_is_static(&port->type);
     return json_pack("{ss ss ss ss ss ss}", "name", port->name, "type",
                      port->kind == ANEKIT_PORT_STATE ? "State" : "MultiArray", "dataType",
                      data_type_name(port->type.dtype), "shape",
-                     is_static ? ak_shape_text(&port->type).text : "[]", "hasShapeFlexibility",
-                     is_static ? "0" : "1", "isOptional", feature->is_optional ? "1" : "0");
+                     shape ? ak_shape_text(shape).text : "[]", "hasShapeFlexibility",
+                     is_flexible ? "1" : "0", "isOptional", feature->is_optional ? "1" : "0");
 }
 
 static json_t *schema(const anekit_description *description, anekit_port_kind kind)

@@ -93,7 +93,8 @@ def test_written_bundle_matches_apples(anekit, corpus, tmp_path, name):
     assert our_counts == apples_counts
     assert ours["specificationVersion"] == apples["specificationVersion"]
     for schema in ("inputSchema", "outputSchema"):
-        ports = [{p["name"]: p["dataType"] for p in m[schema]} for m in (ours, apples)]
+        keys = ("type", "dataType", "shape", "hasShapeFlexibility", "isOptional")
+        ports = [{p["name"]: [p[key] for key in keys] for p in m[schema]} for m in (ours, apples)]
         assert ports[0] == ports[1]
 
 
